@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.rcsetup import cycler
 
 COLOURS = ("#0b3c5d", "#e69f00", "#009e73", "#c7dff0", "#a4343a", "#999999", "#f0e442", "#000000")
 MARKERS = ("o", "^", "s", "D", "v", "P", "X", "*")
@@ -20,7 +21,7 @@ def styled() -> AbstractContextManager[Any]:
     """Draw inside `with styled():`. Matplotlib's global settings stay as they were."""
     return mpl.rc_context(
         {
-            "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+            "axes.prop_cycle": cycler(color=COLOURS),
             "axes.spines.right": False,
             "axes.spines.top": False,
             "figure.constrained_layout.use": True,
