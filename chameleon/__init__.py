@@ -15,6 +15,11 @@ _PUBLIC = {
     "Shift": "shifts",
     "synthetic_tasks": "tasks.synthetic",
     "resampled_tasks": "tasks.pools",
+    "PAPER_ALGORITHMS": "algorithms.registry",
+    "build_meta_dataset": "metadataset.builder",
+    "read_meta_dataset": "metadataset.store",
+    "train_selector": "selectors.selector",
+    "group_report": "metrics.groups",
 }
 
 # %% ../nbs/init.ipynb #114fab6e

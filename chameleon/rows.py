@@ -8,12 +8,15 @@ __all__ = ['Rows', 'rank_within']
 # %% ../nbs/rows.ipynb #e489138f
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .checks import BoolArray, IntArray
+
+if TYPE_CHECKING:
+    from chameleon.linalg import Standardised
 
 # %% ../nbs/rows.ipynb #14404173
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,13 @@ class Rows:
     def group_size(self) -> IntArray:
         """Size of each row's own group, (n,)."""
         return self.counts.ravel()[self.groups]
+
+    @cached_property
+    def standardised(self) -> "Standardised":
+        """The features on a common scale, computed once for all algorithms."""
+        from chameleon.linalg import standardise  # reports need rows, but not torch
+
+        return standardise(self.X)
 
     def take(self, index: IntArray | BoolArray) -> Self:
         """Some of the rows."""

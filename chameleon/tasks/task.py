@@ -67,6 +67,11 @@ class Task:
     def size(self) -> int:
         return int(self.counts.sum())
 
+    @property
+    def training_seed(self) -> int:
+        """The seed of every algorithm on this task; not the one that draws the rows."""
+        return int(self.id, 16) // 4
+
     def load(self) -> Splits:
         """Draw the rows."""
         tables = np.stack([self.counts, np.full_like(self.counts, self.test_rows), -(-self.counts // 4)])
