@@ -85,7 +85,7 @@ def settings_of(thing: Any) -> str:
     return json.dumps({"class": type(thing).__name__, **fields}, default=_plain)
 
 
-def _subclasses(kind: type) -> Iterator[type]:
+def _subclasses(kind: Any) -> Iterator[type]:
     for child in kind.__subclasses__():
         yield from (child, *_subclasses(child))
 

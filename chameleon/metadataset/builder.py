@@ -14,7 +14,7 @@ from typing import Any
 import joblib
 import pandas as pd
 import torch
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from ..algorithms.base import Algorithm
 from ..algorithms.registry import PAPER_ALGORITHMS, get_algorithms, get_recipe, settings_of

@@ -62,7 +62,7 @@ class Job:
     ) -> list[list[Any]]:
         try:
             models = train(algorithms, [splits.train for splits in data], self.recipe, seeds, self.device)
-        except (FloatingPointError, np.linalg.LinAlgError, torch.linalg.LinAlgError) as error:
+        except (FloatingPointError, np.linalg.LinAlgError, torch.linalg.LinAlgError) as error:  # type: ignore[attr-defined]
             if len(algorithms) == len(data) == 1:
                 return [[_failed(str(error))]]
             return [  # one at a time, to find the one that fails

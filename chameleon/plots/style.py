@@ -9,7 +9,7 @@ __all__ = ['COLOURS', 'MARKERS', 'HATCHES', 'styled']
 from contextlib import AbstractContextManager
 from typing import Any
 
-import matplotlib as mpl
+import matplotlib.pyplot as plt
 from matplotlib.rcsetup import cycler
 
 COLOURS = ("#0b3c5d", "#e69f00", "#009e73", "#c7dff0", "#a4343a", "#999999", "#f0e442", "#000000")
@@ -19,7 +19,8 @@ HATCHES = ("", "//", "..", "", "xx", "\\\\", "--", "oo")
 # %% ../../nbs/plots/style.ipynb #f8c285ed
 def styled() -> AbstractContextManager[Any]:
     """Draw inside `with styled():`. Matplotlib's global settings stay as they were."""
-    return mpl.rc_context(
+    plt.draw_if_interactive()  # starts the backend now; inside the context, Jupyter's settings would be undone
+    return plt.rc_context(
         {
             "axes.prop_cycle": cycler(color=COLOURS),
             "axes.spines.right": False,
