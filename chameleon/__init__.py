@@ -20,6 +20,14 @@ _PUBLIC = {
     "read_meta_dataset": "metadataset.store",
     "train_selector": "selectors.selector",
     "group_report": "metrics.groups",
+    "worst_group_scorer": "metrics.scorer",
+    "RobustClassifier": "estimators.robust",
+    "recommend": "estimators.advice",
+    "load": "estimators.loading",
+    "Algorithm": "algorithms.base",
+    "Objective": "training.objectives",
+    "register_algorithm": "algorithms.registry",
+    "descriptor": "descriptors.registry",
 }
 
 # %% ../nbs/init.ipynb #114fab6e

@@ -60,10 +60,11 @@ class Gaussians:
         core, spurious = _centres(classes, self.dim, rng), _centres(attributes, self.dim, rng)
         splits = []
         for table in counts:
-            y, a = np.divmod(np.repeat(np.arange(table.size), table.ravel()), attributes)
+            y, a = np.divmod(rng.permutation(np.repeat(np.arange(table.size), table.ravel())), attributes)
             X = rng.standard_normal((len(y), self.n_features), dtype=np.float32)
             X[:, : self.dim] *= np.float32(np.sqrt(self.availability))
-            X += np.hstack([core.astype(np.float32)[y], spurious.astype(np.float32)[a]])
+            X[:, : self.dim] += core.astype(np.float32)[y]
+            X[:, self.dim :] += spurious.astype(np.float32)[a]
             splits.append(Rows(X, y, a, classes, attributes))
         return splits
 
