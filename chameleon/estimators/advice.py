@@ -50,7 +50,8 @@ def name_shift(rows: Rows, descriptors: dict[str, float]) -> str:
         if (ratio := sizes.max() / sizes[sizes > 0].min()) >= 1.5:
             found.append(f"{'strong' if ratio >= 5 else 'mild'} {kind} ({ratio:.1f} to 1)")
     text = "; ".join(found) or "no marked skew"
-    text = f"{text[0].upper()}{text[1:]}. The smallest group has {descriptors['smallest_group']:,.0f} of {len(rows):,} rows"
+    smallest = f"{descriptors['smallest_group']:,.0f} of {len(rows):,} rows"
+    text = f"{text[0].upper()}{text[1:]}. The smallest group has {smallest}"
     empty = int((rows.counts == 0).sum())
     return f"{text}, and {empty} of {rows.n_groups} groups have none." if empty else f"{text}."
 
@@ -82,7 +83,7 @@ class Advice:
         lines = [self.shift, f"Use {self.best!r}.", f"  {'candidate':{width}}  expected regret"]
         lines += [f"  {name:{width}}  {regret:15.1%}" for name, regret in self.expected_regret.items()]
         lines += [
-            f"Outside the selector's experience: {name} is {self.descriptors[name]:.3g}; it saw {low:.3g} to {high:.3g}."
+            f"New to the selector: {name} is {self.descriptors[name]:.3g}; it saw {low:.3g} to {high:.3g}."
             for name, (low, high) in self.outside.items()
         ]
         return "\n".join([*lines, *[f"Unranked: {', '.join(self.unranked)}."] * bool(self.unranked)])

@@ -65,7 +65,7 @@ class GroupClassifier(ClassifierMixin, BaseEstimator):
 
     def _restore(self, inputs: Inputs, classes: NDArray[Any], model: Model) -> None:
         self.inputs_, self.classes_, self.model_, self.n_features_in_ = inputs, classes, model, inputs.width
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if inputs.columns is not None:
             self.feature_names_in_ = np.array(list(inputs.columns), dtype=object)
 
