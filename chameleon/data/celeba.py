@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..backbones.features import read_features
 from ..checks import lookup
 from .cells import spelling
 from .dataset import Dataset
 from .files import Origin, find
+from .folders import with_images
 from .sheets import Sheet, read_sheet
 from .tables import read_splits
 from ..storage import PathLike
@@ -105,12 +105,16 @@ def _splits(sheet: Sheet, folder: Path, images: pd.Index) -> NDArray[Any] | None
 
 
 def load_celeba(
-    pair: str | tuple[str, str] = "blond_male", root: PathLike | None = None, *, features: Any = None
+    pair: str | tuple[str, str] = "blond_male",
+    root: PathLike | None = None,
+    *,
+    features: Any = None,
+    missing: str = "error",
 ) -> Dataset:
     """CelebA with a pair from `PAIRS`, or any (label, attribute), both coded 0/1.
 
     `features` replaces the images: an array or a `.npy` file in the attribute table's order. A relative path is
-    looked up in CelebA's folder first.
+    looked up in CelebA's folder first. With only some of the images, pass `missing="drop"`.
     """
     names = lookup(pair, PAIRS, "CelebA pair") if isinstance(pair, str) else pair
     if len(names) != 2 or spelling(names[0]) == spelling(names[1]):
@@ -129,14 +133,8 @@ def load_celeba(
     label, attribute = (
         known.get(spelling(n)) or lookup(n, {c: c for c in table}, "CelebA attribute") for n in names
     )
-    if features is None:
-        nested = ("img_align_celeba/img_align_celeba", "img_align_celeba", "Img/img_align_celeba")
-        inputs = (f"{CELEBA.locate(folder, *nested).absolute()}/" + table.index).to_numpy(dtype=object)
-    else:
-        beside = isinstance(features, str | Path) and (folder / features).exists()
-        inputs = read_features(folder / features if beside else features)
-    return Dataset(
-        inputs,
+    data = Dataset(
+        table.index,
         table[label].to_numpy(),
         table[attribute].to_numpy(),
         _splits(sheet, folder, table.index),
@@ -144,3 +142,8 @@ def load_celeba(
         label_names={0: f"not {label}", 1: label},
         attribute_names={0: f"not {attribute}", 1: attribute},
     )
+    if features is not None:
+        beside = isinstance(features, str | Path) and (folder / features).exists()
+        return data.with_features(folder / features if beside else features)
+    nested = ("img_align_celeba/img_align_celeba", "img_align_celeba", "Img/img_align_celeba")
+    return with_images(data, find(folder, nested) or folder / nested[1], missing, CELEBA.advice)

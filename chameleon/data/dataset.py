@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..backbones.embedding import embed
 from ..backbones.features import read_features
 from chameleon.checks import (
     BoolArray,
@@ -89,6 +90,10 @@ class Dataset:
         """The same rows with other inputs: an array or a `.npy` file, in the same order."""
         return replace(self, inputs=read_features(features))
 
+    def embedded(self, backbone: Any = "resnet18", **options: Any) -> Self:
+        """The same rows with features for images; `options` go to `embed`. Features and tables stay as they are."""
+        return replace(self, inputs=embed(self.inputs, backbone, **options)) if self.holds_images else self
+
     def rows(self, split: str | None = None) -> Rows:
         """Coded rows for a trainer, with the same codes in every split. A missing attribute is refused."""
         y = encode_labels(self.labels)
@@ -105,6 +110,7 @@ class Dataset:
     def tasks(self, seed: int = 0, **grid: Any) -> Tasks:
         """`resampled_tasks` on all rows; `grid` gives its `sizes`, `shifts` and `test_share`.
 
+        Images are embedded with ResNet18; call `embedded` first for another backbone.
         With subjects, one random row stands for each, so that none is in both training and test rows.
         """
         if self.attributes is None:
@@ -114,7 +120,7 @@ class Dataset:
             pool = self.take(
                 rank_within(encode(self.subjects, "subjects").codes, np.random.default_rng(seed)) == 0
             )
-        X = pool.inputs
+        X = pool.embedded().inputs
         if isinstance(X, pd.DataFrame):
             X = TableEncoder.fit(X).transform(X)
         return resampled_tasks(X, pool.labels, pool.attributes, seed=seed, name=self.name, **grid)

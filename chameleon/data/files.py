@@ -58,9 +58,10 @@ class Origin:
     def locate(self, root: PathLike | None, *names: str) -> Path:
         """The same, or an error that says what was expected."""
         if (path := self.search(root, *names)) is None:
+            below = f" or its subfolder {self.folders[0]}" if self.folders else ""
             raise FileNotFoundError(
-                f"{self.name}: expected {' or '.join(names)} in {data_root(root)} or its subfolder "
-                f"{self.folders[0]}. {self.advice} Unpack it there, pass root=, or set CHAMELEON_DATA."
+                f"Expected {' or '.join(names)} in {data_root(root)}{below}. {self.advice} "
+                "Unpack it there, or name its folder; the default is CHAMELEON_DATA."
             )
         return path
 
