@@ -60,7 +60,7 @@ def read_mnist(
         for what, idx in (("images", "idx3"), ("labels", "idx1"))
     ]
     if download and not all(origin.search(root, *names) for names in files):
-        from torchvision import datasets  # type: ignore[import-untyped]
+        from torchvision import datasets
 
         getattr(datasets, origin.name)(data_root(root), download=True)
     pixels, classes = (read_idx(origin.locate(root, *names), origin.advice) for names in files)
