@@ -58,15 +58,14 @@ def choices(meta: pd.DataFrame, method: str | Selector) -> pd.DataFrame:
 
 
 def evaluate(meta: pd.DataFrame, methods: Mapping[str, str | Selector]) -> pd.DataFrame:
-    """A row for each method and task, with the three measures."""
+    """A row for each method and task, with the three measures and the chance that it picks each candidate."""
     errors, tasks = error_table(meta).to_numpy(), task_table(meta).filter(["source", "shift"]).reset_index()
     outcomes = dict(zip(MEASURES, (suitable(errors), errors, regrets(errors)), strict=True))
     tables = []
     for name, method in methods.items():
-        chances = choices(meta, method).to_numpy()
-        tables.append(
-            tasks.assign(method=name, **{k: (chances * v).sum(axis=1) for k, v in outcomes.items()})
-        )
+        chances = choices(meta, method).reset_index(drop=True)
+        measured = {k: (chances * v).sum(axis=1) for k, v in outcomes.items()}
+        tables.append(tasks.assign(method=name, **measured).join(chances.add_prefix("picks ")))
     return pd.concat(tables, ignore_index=True)
 
 # %% ../../nbs/selectors/evaluation.ipynb #bd358c07
