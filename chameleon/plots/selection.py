@@ -22,7 +22,7 @@ def plot_picks(shares: pd.DataFrame) -> Figure:
         left = shares.cumsum(axis=1) - shares
         for name, colour, hatch in zip(shares, cycle(COLOURS), cycle(HATCHES)):
             style = {"color": colour, "hatch": hatch, "edgecolor": "black", "label": name}
-            axes.barh(shares.index, 100 * shares[name], left=100 * left[name], linewidth=0.5, **style)  # type: ignore[arg-type]
+            axes.barh(shares.index, 100 * shares[name], left=100 * left[name], linewidth=0.5, **style)
         axes.set(xlabel="share of tasks (%)", xlim=(0, 100))
         axes.invert_yaxis()
         figure.legend(loc="outside right center")

@@ -1,0 +1,146 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import minimize
+from scipy.special import logsumexp
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
+
+import chameleon as ch
+from benchmarks.plain import plain_fit
+from chameleon.algorithms.base import train
+from chameleon.algorithms.registry import get_algorithms
+from chameleon.training.batch import Batch
+from chameleon.training.converged import Converged
+from chameleon.training.kernel import FusedBatch
+from chameleon.training.objectives import Objective, Problem
+from chameleon.training.paper import Paper
+from tests.samples import CPU, make_rows
+
+FIVE = get_algorithms(ch.PAPER_ALGORITHMS)
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "tables",
+    [
+        [[[1200, 30], [70, 400]], [[20, 1], [0, 33]]],  # the kernel: two sizes in a batch, an empty group
+        [[[60, 9], [7, 50], [20, 21]], [[9, 8], [7, 6], [5, 4]]],  # torch: three classes, padded
+    ],
+)
+def test_the_batched_trainer_equals_the_plain_loop(tables, device):
+    data = [make_rows(counts, features=13, seed=seed) for seed, counts in enumerate(tables)]
+    for seed, models in enumerate(train(FIVE, data, Paper(), [0, 1], torch.device(device))):
+        for name, model in zip(ch.PAPER_ALGORITHMS, models, strict=True):
+            plain = plain_fit(data[seed], name, seed).weight.detach().numpy()
+            np.testing.assert_allclose(model.weight, plain, atol=2e-5, err_msg=name)
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 999), st.integers(2, 4), st.integers(1, 3), st.integers(1, 40), st.integers(1, 12))
+def test_gradients_and_losses_equal_autograd_for_any_objective(seed, classes, attributes, features, columns):
+    rng = np.random.default_rng(seed)
+    rows = make_rows(rng.integers(1, 300, (classes, attributes)), features, seed)
+    objectives = [
+        Objective(
+            rng.random(len(rows)) * (rng.random(len(rows)) < rng.choice([0.3, 1]))
+            + (np.arange(len(rows)) == 0),
+            scale=rng.random(rows.n_groups),
+            offset=rng.normal(size=(rows.n_groups, classes)),
+            group_step=1.0,
+        )
+        for _ in range(columns)
+    ]
+    shape = (1, columns, 1 if classes == 2 else classes, features)
+    weight = torch.tensor(rng.normal(size=shape) * rng.choice([0.1, 1, 30]), requires_grad=True)
+    losses = []
+    for w, objective in zip(weight[0], objectives, strict=True):
+        logits = torch.nn.functional.pad(torch.tensor(rows.X).double() @ w.T, (classes - len(w), 0))
+        logits = logits * torch.tensor(objective.scale[rows.groups, None]) + torch.tensor(
+            objective.offset[rows.groups]
+        )
+        each = torch.nn.functional.cross_entropy(logits, torch.tensor(rows.y), reduction="none")
+        losses.append(each @ torch.tensor(objective.weights / objective.weights.sum()))
+    sum(losses).backward()
+
+    problems = [Problem(rows, objectives, 0)]
+    for batch in [Batch(problems, [rows.X], CPU), *[FusedBatch(problems) for _ in range(classes == 2)]]:
+
+        def mix(by_group, batch=batch):
+            np.testing.assert_allclose(
+                (by_group * batch.shares).sum(2)[0], torch.stack(losses).detach(), rtol=2e-5
+            )
+            return batch.shares
+
+        np.testing.assert_allclose(batch.gradient(weight.detach().float(), mix), weight.grad, atol=5e-6)
+
+
+def test_the_kernel_is_right_on_a_cpu_without_wide_vectors(tmp_path):
+    narrow = os.environ | {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": "",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    code = (
+        "from chameleon.training.simd import LANES; assert LANES == 8\n"
+        "from tests.test_training import test_gradients_and_losses_equal_autograd_for_any_objective as check\n"
+        "for columns in (3, 12): check.hypothesis.inner_test(0, 2, 2, 19, columns)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], env=narrow).returncode == 0
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("counts", "features"), [([[300, 20], [9, 80]], 8), ([[50, 5], [6, 40], [9, 9]], 200)]
+)
+def test_converged_equals_scikit_learn(counts, features, device):
+    rows, recipe = make_rows(counts, features), Converged()
+    objectives = [Objective(np.ones(len(rows))), Objective(1 / rows.group_size, penalty=10)]
+    [models] = recipe.solve([Problem(rows, objectives, 0)], torch.device(device))
+    for objective, model in zip(objectives, models, strict=True):
+        weights = objective.weights / objective.weights.sum()
+        penalty = recipe.strength * objective.penalty * features * (weights @ weights)
+        Z = scale(rows.X.astype(float))
+        peer = LogisticRegression(C=1 / penalty, tol=1e-10, max_iter=5000).fit(
+            Z, rows.y, sample_weight=weights
+        )
+        logits = model.logits(rows.X)
+        np.testing.assert_allclose(
+            np.exp(logits - logsumexp(logits, 1, keepdims=True)), peer.predict_proba(Z), atol=3e-3
+        )
+
+
+def test_converged_groupdro_minimises_the_smooth_worst_group_loss():
+    rows, recipe = make_rows([[300, 20], [9, 80]], 5), Converged()
+    Z, balance = scale(rows.X.astype(float)), 1 / rows.group_size / 4
+    penalty = recipe.strength * 5 * (balance @ balance)
+
+    def objective(x):
+        losses = np.logaddexp(0, (1 - 2 * rows.y) * (Z @ x[:-1] + x[-1]))
+        by_group = np.bincount(rows.groups, losses) / rows.counts.ravel()
+        return recipe.temperature * logsumexp(by_group / recipe.temperature) + penalty * x[:-1] @ x[:-1] / 2
+
+    best = minimize(objective, np.zeros(6), tol=1e-10).x
+    [[model]] = train(get_algorithms("groupdro"), [rows], recipe, [0], CPU)
+    np.testing.assert_allclose(model.logits(rows.X)[:, 1], Z @ best[:-1] + best[-1], atol=0.02)
+
+
+@pytest.mark.parametrize("recipe", [Paper(steps=200), Converged()])
+def test_a_model_does_not_depend_on_its_batch(recipe):
+    data = [make_rows([[90, 10], [12, 70 + seed]], seed=seed) for seed in range(3)]
+    together = train(FIVE, data, recipe, [0, 1, 2], CPU)[1]
+    for algorithm, model in zip(FIVE, together, strict=True):
+        np.testing.assert_allclose(algorithm.fit(data[1], recipe, 1, CPU).weight, model.weight, atol=3e-3)
+
+
+@pytest.mark.parametrize("weights", [np.zeros(8), -np.ones(8), np.full(8, np.nan), np.ones(7)])
+def test_impossible_row_weights_are_refused(weights):
+    with pytest.raises(ValueError, match="8 finite, non-negative row weights"):
+        Converged().solve([Problem(make_rows([[2, 2], [2, 2]]), [Objective(weights)], 0)], CPU)
