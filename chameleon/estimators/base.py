@@ -71,7 +71,8 @@ class GroupClassifier(ClassifierMixin, BaseEstimator):
 
     def _logits(self, X: Any) -> FloatArray:
         check_is_fitted(self, "model_")
-        return self.model_.logits(self.inputs_.transform(X, type(self).__name__))
+        device = getattr(self, "device", None)
+        return self.model_.logits(self.inputs_.transform(X, type(self).__name__, device=device))
 
     def decision_function(self, X: Any) -> FloatArray:
         """Logits (rows, classes); for two classes, (rows,) in favour of `classes_[1]`."""

@@ -21,27 +21,53 @@ from ..training.objectives import Recipe
 class RobustClassifier(GroupClassifier):
     """Train `algorithm` under `recipe`. Each is a name or an object.
 
-    Attributes are needed by `fit` only. Without them, the groups are the classes.
+    Attributes are needed by `fit` only. Without them, the groups are the classes. Images are embedded by
+    `backbone`, by default ResNet18.
     """
 
-    __metadata_request__fit: ClassVar = {"attributes": True}
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ("attributes", "X_val", "y_val", "attributes_val", "subjects"), True
+    )
 
     def __init__(
         self,
         algorithm: str | Algorithm = "groupdro",
         *,
         recipe: str | Recipe = "converged",
+        backbone: Any = None,
         random_state: int | np.random.RandomState | None = None,
         device: str | None = None,
     ) -> None:
         self.algorithm, self.recipe, self.random_state, self.device = algorithm, recipe, random_state, device
+        self.backbone = backbone
 
-    def fit(self, X: Any, y: Any, attributes: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        attributes: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        attributes_val: Any = None,
+        subjects: Any = None,
+    ) -> Self:
+        """Validation rows serve early stopping and DFR. No internal split separates the rows of a subject."""
         algorithm, recipe, device = (
             get_algorithm(self.algorithm),
             get_recipe(self.recipe),
             pick_device(self.device),
         )
-        prepared = prepare(X, y, attributes)
+        prepared = prepare(
+            X,
+            y,
+            attributes,
+            backbone=self.backbone,
+            X_val=X_val,
+            y_val=y_val,
+            attributes_val=attributes_val,
+            subjects=subjects,
+            device=device,
+        )
         self._adopt(prepared, algorithm.fit(prepared.rows, recipe, seed_from(self.random_state), device))
         return self

@@ -7,7 +7,7 @@ __all__ = ['Splits', 'Source', 'Task', 'Tasks', 'task_grid']
 
 # %% ../../nbs/tasks/task.ipynb #48584d39
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -76,6 +76,11 @@ class Task:
         """Draw the rows."""
         tables = np.stack([self.counts, np.full_like(self.counts, self.test_rows), -(-self.counts // 4)])
         return Splits(*self.source.draw(tables, np.random.default_rng(int(self.id, 16))))
+
+    def embedded(self, device: Any = None) -> "Task":
+        """The same task, with frozen features in place of any images."""
+        embedded = getattr(self.source, "embedded", None)
+        return self if embedded is None else replace(self, source=embedded(device))
 
     def __repr__(self) -> str:
         return f"Task({self.source.name}, counts={self.counts.tolist()}, seed={self.seed})"
