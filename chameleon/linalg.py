@@ -75,12 +75,13 @@ class Ridge:
         """The trace of P RᵀR."""
         return float((1 - self.penalty * self._inverse_diagonal).sum())
 
-    @property
-    def leverage(self) -> Tensor:
-        """The diagonal of R P Rᵀ, (n,)."""
+    def leverage(self, rows: Tensor | slice = slice(None)) -> Tensor:
+        """The diagonal of R P Rᵀ, at these rows."""
         if self.wide:
-            return 1 - self.penalty * self._inverse_diagonal
-        return torch.linalg.solve_triangular(self.factor.float(), self.R.T, upper=False).square_().sum(0)
+            return 1 - self.penalty * self._inverse_diagonal[rows]
+        return (
+            torch.linalg.solve_triangular(self.factor.float(), self.R[rows].T, upper=False).square_().sum(0)
+        )
 
 # %% ../nbs/linalg.ipynb #e0fcd1fa
 def effective_rows(weights: NDArray[Any]) -> float:

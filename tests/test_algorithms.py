@@ -45,18 +45,20 @@ def test_ridge_predicts_as_scikit_learns(features):
 @pytest.mark.parametrize("features", [8, 300])
 def test_lda_equals_the_two_by_two_formulas(features):
     rows = make_rows([[90, 6], [9, 60]], features, seed=1)
-    Z, w = scale(rows.X.astype(float)), rows.group_size**-0.5
+    Z, w, n = scale(rows.X.astype(float)), rows.group_size**-0.5, rows.counts.ravel()
     design = np.column_stack([np.ones(len(rows)), rows.y - 0.5, rows.a - 0.5])
     estimator = np.linalg.solve(design.T * w @ design, design.T * w)
-    B = estimator @ Z
-    S = (Z - design @ B).T @ (Z - design @ B) / (len(rows) - 3)
-    P = np.linalg.inv(
-        S + DebiasedLDA().penalty * S.trace() / (16 / (1 / rows.counts).sum()) * np.eye(features)
-    )
+    B, R = estimator @ Z, Z - np.array([Z[rows.groups == g].mean(axis=0) for g in rows.groups])
+    S = R.T @ R / (len(rows) - 4)
+    P = np.linalg.inv(S + DebiasedLDA().penalty * S.trace() / (16 / (1 / n).sum()) * np.eye(features))
+    own = (np.bincount(rows.groups, (R @ P * R).sum(axis=1)) + 3 * np.trace(P @ S)) / (n - 1 + 3)
     raw = B @ P @ B.T
-    G = raw - estimator @ estimator.T * np.trace(P @ S)
-    beta = np.clip(G[1, 2] / max(G[2, 2], 0.3 * raw[2, 2]), -3, 3)
-    expected = Z @ P @ (B[1] - beta * B[2]) - (G[0, 1] - beta * G[0, 2])
+    G = raw - estimator * np.where(n > 64, np.trace(P @ S), own)[rows.groups] @ estimator.T
+    beta = np.clip(G[1, 2] / max(G[2, 2], 0.6 * raw[2, 2]), -3, 3)
+    direction, distance = P @ (B[1] - beta * B[2]), G[1, 1] - beta * G[1, 2]
+    squares = (R @ direction) ** 2
+    spread = np.sqrt((np.bincount(rows.y, squares) + 20 * squares.mean()) / (np.bincount(rows.y) + 20))
+    expected = Z @ direction - (G[0, 1] - beta * G[0, 2] + distance * (spread[0] / spread.sum() - 0.5))
     found = fit("lda", rows).logits(rows.X)[:, 1]
     np.testing.assert_allclose(found / found.std(), expected / expected.std(), atol=1e-3)
 

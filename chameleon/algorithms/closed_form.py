@@ -13,14 +13,14 @@ import torch
 from scipy.linalg import eigh, helmert
 
 from .base import Algorithm
-from ..checks import FloatArray
+from ..checks import FloatArray, IntArray
 from ..linalg import Ridge, effective_rows
 from ..rows import Rows
 from ..training.linear import Linear
 from ..training.objectives import Recipe
 
-# %% ../../nbs/algorithms/closed_form.ipynb #69f4d324
-def _tensor(values: FloatArray) -> torch.Tensor:
+# %% ../../nbs/algorithms/closed_form.ipynb #7216cc90
+def _tensor(values: FloatArray | IntArray) -> torch.Tensor:
     return torch.as_tensor(values, dtype=torch.float32)
 
 
@@ -52,44 +52,70 @@ class BalancedRidge(Algorithm):
         variance = (targets * (targets - R @ weight)).sum().clamp(min=1e-4) / (rows.n_classes - 1)
         return _model(weight.T / variance, (prior - centre @ weight) / variance, rows)
 
-# %% ../../nbs/algorithms/closed_form.ipynb #44e9477f
+# %% ../../nbs/algorithms/closed_form.ipynb #8930e990
+def _noise(ridge: Ridge, groups: IntArray, sizes: IntArray, free: int) -> FloatArray:
+    """ν for each group. `ridge.R` holds the residuals over the root of their `free` degrees of freedom."""
+    small, pooled = sizes[groups] <= 64, ridge.degrees_of_freedom
+    own = np.bincount(groups[small], free * ridge.leverage(torch.from_numpy(small)).numpy(), len(sizes))
+    return np.where(sizes <= 64, (own + 3 * pooled) / (sizes + 2), pooled)
+
+
 def _removal(raw: FloatArray, gram: FloatArray, u: slice, v: slice) -> FloatArray:
     """β (classes − 1, attributes − 1)."""
     if not gram[v, v].size:
         return gram[u, v]
     kept, basis = eigh(gram[v, v], raw[v, v] + (1e-9 * raw.trace() + 1e-30) * np.eye(len(raw[v, v])))
     left, sizes, right = np.linalg.svd(
-        gram[u, v] @ (basis / kept.clip(min=0.3)) @ basis.T, full_matrices=False
+        gram[u, v] @ (basis / kept.clip(min=0.6)) @ basis.T, full_matrices=False
     )
     return left * sizes.clip(max=3) @ right
 
 
+def _equalising(noise: FloatArray, expected: FloatArray, y: IntArray) -> FloatArray:
+    """What to add to each class's logit, from the rows' score `noise` (n, K) and `expected` scores (K, K)."""
+    member = (y[:, None] == np.arange(noise.shape[1])) * 1.0
+    squares, sizes = member.T @ (noise - noise[np.arange(len(y)), y, None]) ** 2, member.sum(axis=0)
+    pooled = (squares + squares.T) / np.maximum(sizes + sizes[:, None], 1)
+    spread = np.sqrt((squares + 20 * pooled) / (sizes[:, None] + 20)) + 1e-12  # a small class borrows 20 rows
+    lead = expected.diagonal()[:, None] - expected.T
+    return ((lead + lead.T).clip(min=0) * (spread / (spread + spread.T) - 0.5)).mean(axis=1)
+
+# %% ../../nbs/algorithms/closed_form.ipynb #8835d840
 @dataclass(frozen=True)
 class DebiasedLDA(Algorithm):
     name: str = "lda"
-    penalty: float = 4.0
+    penalty: float = 1.5
 
     def fit(self, rows: Rows, recipe: Recipe, seed: int, device: torch.device) -> Linear:
         Z, classes = rows.standardised.Z, helmert(rows.n_classes).T
-        seen, a = np.unique(rows.a, return_inverse=True)
-        design = np.column_stack([np.ones(len(rows)), classes[rows.y], helmert(len(seen)).T[a]])
-        weighted = design / np.sqrt(rows.group_size)[:, None]
-        estimator = np.linalg.pinv(weighted.T @ design, rcond=1e-10, hermitian=True) @ weighted.T
-        B = _tensor(estimator) @ Z
-        residuals = torch.addmm(Z, _tensor(design), B, alpha=-1).div_(max(len(rows) - len(B), 1) ** 0.5)
+        present, groups, sizes = np.unique(rows.groups, return_inverse=True, return_counts=True)
+        seen, a = np.unique(present % rows.n_attributes, return_inverse=True)
+        design = np.column_stack(
+            [np.ones(len(a)), classes[present // rows.n_attributes], helmert(len(seen)).T[a]]
+        )
+        E = np.linalg.pinv(design * sizes[:, None] ** 0.25, rcond=1e-8) * sizes**0.25
+
+        index, free = torch.from_numpy(groups), max(len(rows) - len(sizes), 1)
+        means = torch.zeros(len(sizes), Z.shape[1]).index_add_(0, index, Z) / _tensor(sizes)[:, None]
+        residuals = means.index_select(0, index).sub_(Z).div_(-(free**0.5))
         trace = max(float(torch.linalg.vector_norm(residuals, dim=1).square().sum()), 1e-3)
         ridge = Ridge(residuals, self.penalty * trace / effective_rows(1 / rows.group_size))
+        B = _tensor(E) @ means
         PB = ridge.solve(B.T)
         raw = (B.double() @ PB.double()).numpy()
-        gram = raw - estimator @ estimator.T * ridge.degrees_of_freedom
+        gram = raw - E * _noise(ridge, groups, sizes, free) / sizes @ E.T
 
         u, v = slice(1, rows.n_classes), slice(rows.n_classes, None)
         mix = classes @ np.column_stack(
             [np.zeros(u.stop - 1), np.eye(u.stop - 1), -_removal(raw, gram, u, v)]
         )
-        weight, own_score = _tensor(mix) @ PB.T, (mix @ gram[:, u] * classes).sum(axis=1)
-        bias = -_tensor(mix @ gram[:, 0] + own_score / 2)
+        weight, expected = (
+            _tensor(mix) @ PB.T,
+            mix @ gram[:, u] @ classes.T,
+        )  # [score, class], from the centre's
+        noise = (residuals @ weight.T).double().numpy()
+        bias = _equalising(noise, expected, rows.y) - mix @ gram[:, 0] - expected.diagonal() / 2
         # Shrinking scales the scores down. True logits have a variance equal to their class's own score.
-        signal = max(own_score.sum(), 0.05 * np.trace(mix @ raw @ mix.T))
-        sharpness = min(signal / max(float((residuals @ weight.T).square().sum()), 1e-12), 1 + ridge.penalty)
-        return _model(weight * sharpness, bias * sharpness, rows)
+        signal = max(expected.trace(), 0.05 * np.trace(mix @ raw @ mix.T))
+        sharpness = min(signal / max(np.square(noise).sum(), 1e-12), 1 + ridge.penalty)
+        return _model(weight * sharpness, _tensor(bias) * sharpness, rows)

@@ -85,7 +85,7 @@ def geometry(rows: Rows) -> Geometry:
     additive = torch.cat([torch.ones_like(root), y, a], 1) * root
     interaction = group * root - additive @ Ridge(additive, 0).solve(additive.T @ (group * root))
     targets = torch.cat([y * root, a * root, interaction], 1)
-    held_out = (targets - R @ ridge.solve(R.T @ targets)) / (1 - weights - ridge.leverage).clamp(min=1e-3)[
+    held_out = (targets - R @ ridge.solve(R.T @ targets)) / (1 - weights - ridge.leverage()).clamp(min=1e-3)[
         :, None
     ]
     missed, total = (
