@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['PREPROCESSING', 'SHARD_ROWS', 'Features', 'embed']
 
-# %% ../../nbs/backbones/embedding.ipynb #c493054c
-import itertools
+# %% ../../nbs/backbones/embedding.ipynb #326770b4
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -77,6 +76,23 @@ def _ahead(job: Callable[[Any], T], items: Iterable[Any], lead: int, workers: in
     finally:
         pool.shutdown(cancel_futures=True)
 
+
+def _batched(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    """Lists of `size` items. Those before an unreadable file still come out, ahead of its error."""
+    batch, failure = [], None
+    try:
+        for item in items:
+            batch.append(item)
+            if len(batch) == size:
+                yield batch
+                batch = []
+    except (OSError, ValueError) as error:
+        failure = error
+    if batch:
+        yield batch
+    if failure:
+        raise failure
+
 # %% ../../nbs/backbones/embedding.ipynb #68f4d4b2
 def _batches(
     sources: list[Any], model: Any, crop: bool, device: Any, precision: str, batch_size: int | None
@@ -94,7 +110,7 @@ def _batches(
     pixels = _ahead(
         lambda source: square_pixels(source, model.size, crop), sources, 4 * batch_size, min(threads, 16)
     )
-    while batch := list(itertools.islice(pixels, batch_size)):
+    for batch in _batched(pixels, batch_size):
         with torch.inference_mode():
             features = model(torch.from_numpy(np.stack(batch)).to(device)).cpu().numpy()
         if not np.isfinite(features).all():

@@ -18,7 +18,7 @@ from ..checks import lookup
 from .cells import spelling
 from .dataset import Dataset
 from .files import Origin, find
-from .folders import with_images
+from .folders import file_columns, with_images
 from .sheets import Sheet, read_sheet
 from .tables import read_splits
 from ..storage import PathLike
@@ -51,17 +51,14 @@ def _attribute_sheet(path: PathLike, encoding: str) -> Sheet:
             f"{path} declares {sheet.notes[0]} rows on its first line but holds {len(cells[0])}. If it is cut short, "
             f"download it again; if it is a subset, correct that line. {CELEBA.advice}"
         )
-    if names[0] in ATTRIBUTES and names[-1].startswith("Unnamed: "):
+    if names[0] in ATTRIBUTES and names[-1].startswith("Unnamed: ") and names[0] in file_columns(sheet):
         # A spreadsheet that opens the released file puts each name one column too far left.
         return replace(sheet, columns=dict(zip(["image_id", *names[:-1]], cells, strict=True)))
     return sheet
 
 
 def _image_names(sheet: Sheet) -> pd.Index:
-    files = (
-        name for name, cells in sheet.columns.items() if str(cells[0]).lower().endswith((".jpg", ".png"))
-    )
-    column = next(files, None) or sheet.require("image_id", "filename", "file_name", "image")
+    column = sheet.require(*file_columns(sheet), "image_id", "filename", "image")
     names = pd.Index(sheet.text(column), name="image_id")
     if names.has_duplicates:
         raise ValueError(f"{sheet.source} lists the image {names[names.duplicated()][0]} twice.")

@@ -50,7 +50,8 @@ def _cast(cells: Any, kind: Any) -> Any:
 
 def _bare_number(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'")
-    return re.sub(r"^\((.+)\)$", r"-\1", re.sub(r"\s*[$€£¥₹]\s*|\s+(?=%$)", "", text))
+    text = re.sub(r"\s*[$€£¥₹]\s*|\s+(?=%$)", "", text)
+    return re.sub(r"^\((.+)\)$|^([\d., ]+)-$", r"-\1\2", text)  # the minus signs of accounts
 
 
 def spelling(text: str) -> str:
@@ -71,7 +72,7 @@ class Column:
         if self.plain is None:
             self.cells = _blank(cells, pc.is_in(cells, pa.array(_MISSING)))
             self.bare = _blank(self.cells, pc.match_substring_regex(self.cells, _NO_NUMBER))
-            if not _all_match(self.bare, r"^[^$€£¥₹%(\x{80}-\x{10ffff}]*$"):
+            if not _all_match(self.bare, r"^[^$€£¥₹%(\x{80}-\x{10ffff}]*[^-$€£¥₹%\x{80}-\x{10ffff}]$"):
                 self.bare = _each_distinct(self.bare, _bare_number)
         self.marks = {
             mark
@@ -103,29 +104,29 @@ class Column:
         return pc.if_else(pc.ends_with(self.bare, "%"), pc.divide(values, 100), values).to_pandas()
 
     def _refuse_stray_words(self) -> None:
-        fits = max(
-            (pc.match_substring_regex(self.bare, p) for p in _NUMBER.values()), key=lambda m: m.true_count
-        )
-        varied = pc.count_distinct(self.bare.filter(fits)).as_py() > 10
-        if (fits.false_count == 1 and fits.true_count > 3) or (
-            varied and fits.true_count >= 9 * fits.false_count
-        ):
+        readings = [pc.match_substring_regex(self.bare, pattern) for pattern in _NUMBER.values()]
+        odd = pc.invert(max(readings, key=lambda fits: fits.true_count))
+        numbers, words = odd.false_count, odd.true_count
+        kinds = [pc.count_distinct(self.bare.filter(where)).as_py() for where in (pc.invert(odd), odd)]
+        # "1, 2, 3+" is a scale and ticket codes are text, but measurements with a few words are neither.
+        measured = kinds[0] > 10 and (numbers >= 9 * words or (numbers > words and kinds[1] <= 10))
+        both_marks = numbers > 0 and pc.or_(*readings).false_count == 0
+        if measured or both_marks or (words == 1 and numbers > 3):
             raise self._fault(
-                pc.invert(fits),
-                f"among numbers. Correct it, or pass verbatim=[{self.name!r}] to keep them as text.",
+                odd, "unlike its other numbers. Correct it, or keep the column as text with verbatim=."
             )
 
     def _dates(self) -> pd.Series | None:
         if _all_match(self.bare, r"^\d{4}[-/]\d\d[-/]\d\d([ T].+)?$"):
             with suppress(ValueError):
                 return pd.to_datetime(self.bare.to_pandas(), format="ISO8601", utc=True)
-        if not _all_match(self.bare, r"^\d\d?[-/.]\d\d?[-/.]\d{4}$"):
+        if not _all_match(self.bare, r"^\w{1,9}[-/. ]\w{1,9},?[-/. ]\d{4}$"):
             return None
-        text, readings = self.bare.to_pandas().str.replace("[-.]", "/", regex=True), []
-        for order in ("%d/%m/%Y", "%m/%d/%Y"):
+        text, readings = self.bare.to_pandas().str.replace("[-/, ]+", " ", regex=True), []
+        for order in ("%d.%m.%Y", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y"):
             with suppress(ValueError):
                 readings.append(pd.to_datetime(text, format=order, utc=True))
-        if len(readings) == 2 and not readings[0].equals(readings[1]):
+        if not all(reading.equals(readings[0]) for reading in readings):
             raise self._fault(
                 self.bare.is_valid(), "and the day may be first or second. Write dates as 2024-01-31."
             )

@@ -54,7 +54,7 @@ def read_coco_pets(path: PathLike) -> pd.DataFrame:
     """`file_name`, `animal` and `place` of the usable images in an instances file, by image id."""
     try:
         file = msgspec.json.decode(
-            read_bytes(path, COCO.advice).removeprefix(b"\xef\xbb\xbf"), type=_Instances
+            read_bytes(path, COCO.advice).removeprefix(b"\xef\xbb\xbf"), type=_Instances, strict=False
         )
     except (msgspec.DecodeError, UnicodeError) as error:
         raise ValueError(

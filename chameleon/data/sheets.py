@@ -92,7 +92,10 @@ def _head(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
     """The rows that are not blank, each with the number of its last line."""
     reader = csv.reader(lines, delimiter=separator)
     rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    return [(line, row) for line, row in rows if any(row)]
+    try:
+        return [(line, row) for line, row in rows if any(row)]
+    except csv.Error:  # under the wrong separator, a wide table's line is one overlong field
+        return []
 
 
 def _usual_width(head: list[tuple[int, list[str]]]) -> tuple[int, int]:
@@ -103,14 +106,12 @@ def _usual_width(head: list[tuple[int, list[str]]]) -> tuple[int, int]:
 
 def _header_at(head: list[tuple[int, list[str]]], wanted: Iterable[str]) -> int:
     keys = {spelling(name) for name in wanted} - {""}
-    scores = [
-        (len(keys & {spelling(c) for c in row if c[:1] != "-"}), sum(map(bool, row))) for _, row in head[:50]
-    ]
-    if max(scores)[0]:
-        return scores.index(max(scores))
-    return next(
-        i for i, (_, filled) in enumerate(scores) if filled >= max(max(scores)[1] - 1, min(2, max(scores)[1]))
-    )
+    scores = [(len(keys & set(map(spelling, row))), sum(map(bool, row))) for _, row in head[:50]]
+    hits, fullest = max(scores)
+    if hits:
+        return scores.index((hits, fullest))
+    # The names are misspelt; the first full row gives the error its list of valid ones.
+    return next(i for i, (_, filled) in enumerate(scores) if filled >= fullest - (fullest > 2))
 
 # %% ../../nbs/data/sheets.ipynb #ac6410d0
 def _body(text: str, skip: int, width: int, separator: str, source: str) -> list[Any]:
@@ -123,9 +124,10 @@ def _body(text: str, skip: int, width: int, separator: str, source: str) -> list
         return "error" if ragged else "skip"
 
     names = [str(i) for i in range(width)]
+    last = "\n" + separator.join(['""'] * width)  # an empty row, which only an unclosed quote can swallow
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer((text.split("\n", skip)[-1] + "\n").encode()),
+            pa.py_buffer((text.split("\n", skip)[-1] + last).encode()),
             pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 24, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
@@ -139,6 +141,8 @@ def _body(text: str, skip: int, width: int, separator: str, source: str) -> list
             f"{source}: data row {ragged[0].number} has {ragged[0].actual_columns} fields where the others have "
             f"{width}: {ragged[0].text[:80]!r}. Is the file cut short, or is a quote missing?"
         ) from None
+    if any(column[-1].as_py() for column in table.columns):
+        raise ValueError(f"{source}: data row {len(table)} opens a quote that is never closed.")
     columns = [pc.utf8_trim(column.combine_chunks(), " \t\n\0\xa0\u200b\u3000") for column in table.columns]
     filled = [pc.binary_length(column).cast(pa.bool_()) for column in columns]
     columns = [pc.if_else(f, c, None) if f.false_count else c for c, f in zip(columns, filled, strict=True)]
@@ -201,16 +205,13 @@ def read_sheet(
             "encoding, such as encoding='cp1252' or encoding='utf-16'."
         ) from error
     lines = [line.group() for line in itertools.islice(re.finditer(r".*\n|.+", text), HEAD_LINES)]
-    try:
-        heads = {separator: _head(lines, separator) for separator in "\t;|,"}
-    except csv.Error as error:
-        raise ValueError(f"{source} is not a readable table: {error}") from error
+    heads = {separator: _head(lines, separator) for separator in "\t;|,"}
     separator = max(heads, key=lambda separator: _usual_width(heads[separator])[0])
     if spaced and 2 * _usual_width(heads[separator])[0] < len(heads[separator]):
         text, separator = "\n".join([" ".join(line.split()) for line in text.split("\n")]), " "
         heads[separator] = _head([" ".join(line.split()) for line in lines], separator)
     if not (head := heads[separator]):
-        raise ValueError(f"{source} has no rows in its first {HEAD_LINES} lines.")
+        raise ValueError(f"{source} has no table in its first {HEAD_LINES} lines.")
     at = -1 if header else _header_at(head, wanted)
     skip, names = (0, list(header)) if header else head[at]
     if not head[at + 1 :]:

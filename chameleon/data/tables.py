@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..checks import encode
 from .dataset import SPLITS, Dataset
 from .sheets import Sheet, read_sheet
 from ..storage import PathLike
@@ -46,6 +47,7 @@ def read_splits(sheet: Sheet, column: str) -> NDArray[Any]:
 
 
 def _values(column: pd.Series) -> NDArray[Any]:
+    encode(column.to_numpy(), f"Column {column.name!r}")  # refuses a continuous one
     whole = column.dtype.kind == "f" and (column % 1 == 0).all()
     return column.to_numpy(dtype=np.int64 if whole else None, copy=True)
 
@@ -87,15 +89,17 @@ def load_table(
     features: Names | None = None,
     drop: Names = (),
     verbatim: Names = (),
+    header: Sequence[str] | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> Dataset:
     """A CSV or Parquet file of features. All arguments up to `verbatim` name columns.
 
     `drop` removes columns such as identifiers from the features; `verbatim` keeps cells as they are written.
+    `header` names the columns of a file that has no header row.
     """
     roles = [label, *as_names(attribute), *as_names(split), *as_names(subject), *as_names(drop)]
-    sheet = read_sheet(path, roles, encoding=encoding, decimal=decimal)
+    sheet = read_sheet(path, roles, header=header, encoding=encoding, decimal=decimal)
     used = {sheet.require(name) for name in roles}
     names = [sheet.require(name) for name in as_names(features)]
     if features is None:
