@@ -39,6 +39,7 @@ _PUBLIC = {
     "group_report": "metrics.groups",
     "worst_group_scorer": "metrics.scorer",
     "RobustClassifier": "estimators.robust",
+    "Chameleon": "estimators.chameleon",
     "recommend": "estimators.advice",
     "load": "estimators.loading",
     "Algorithm": "algorithms.base",

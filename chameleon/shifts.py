@@ -81,9 +81,11 @@ def is_feasible(spurious: ArrayLike, label: ArrayLike, covariate: ArrayLike) -> 
 
 
 def random_shifts(count: int, seed: int = 0) -> list[Shift]:
-    """Shifts drawn uniformly from the tetrahedron."""
-    degrees = np.random.default_rng(seed).dirichlet(np.ones(4), size=count) @ CORNERS
-    return [Shift(*row) for row in degrees.tolist()]
+    """Shifts drawn uniformly from the tetrahedron, stratified by their smallest share."""
+    rng = np.random.default_rng(seed)
+    smallest = (1 - ((rng.permutation(count) + rng.random(count)) / count) ** (1 / 3))[:, None] / 4
+    rest = rng.permuted(np.pad(rng.dirichlet(np.ones(3), size=count), [(0, 0), (0, 1)]), axis=1)
+    return [Shift(*row) for row in ((smallest + (1 - 4 * smallest) * rest) @ CORNERS).tolist()]
 
 
 def paper_shifts(seed: int = 0) -> list[Shift]:

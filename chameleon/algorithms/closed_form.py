@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.linalg import eigh, helmert
+from scipy.linalg import helmert
 
 from .base import Algorithm
 from ..checks import FloatArray, IntArray
@@ -37,7 +37,7 @@ class BalancedRidge(Algorithm):
     """The L2 penalty is `penalty` × varying features / effective rows."""
 
     name: str = "ridge"
-    penalty: float = 4.0
+    penalty: float = 0.4
 
     def fit(self, rows: Rows, recipe: Recipe, seed: int, device: torch.device) -> Linear:
         Z, balance = rows.standardised.Z, 1 / rows.group_size
@@ -62,9 +62,13 @@ def _noise(ridge: Ridge, groups: IntArray, sizes: IntArray, free: int) -> FloatA
 
 def _removal(raw: FloatArray, gram: FloatArray, u: slice, v: slice) -> FloatArray:
     """β (classes − 1, attributes − 1)."""
-    if not gram[v, v].size:
-        return gram[u, v]
-    kept, basis = eigh(gram[v, v], raw[v, v] + (1e-9 * raw.trace() + 1e-30) * np.eye(len(raw[v, v])))
+    lengths, axes = np.linalg.eigh(raw[v, v])
+    real = lengths > 1e-6 * raw.trace()  # there may be more attribute values than features
+    if not real.any():
+        return 0 * gram[u, v]
+    white = axes[:, real] / np.sqrt(lengths[real])
+    kept, basis = np.linalg.eigh(white.T @ gram[v, v] @ white)
+    basis = white @ basis
     left, sizes, right = np.linalg.svd(
         gram[u, v] @ (basis / kept.clip(min=0.6)) @ basis.T, full_matrices=False
     )

@@ -39,6 +39,13 @@ ALGORITHMS: dict[str, Algorithm] = {
         LogitAdjustment(),
         BalancedRidge(),
         DebiasedLDA(),
+        GroupDRO("groupdro_strong", penalty=10),
+        Undersample("undersample_averaged", draws=8),
+        LogitAdjustment("logit_adjustment_weak", penalty=0.2),
+        LogitAdjustment("logit_adjustment_strong", penalty=5),
+        LogitAdjustment("logit_adjustment_weighted", penalty=3, balance=0.25),
+        DebiasedLDA("lda_weak", penalty=0.2),
+        DebiasedLDA("lda_strong", penalty=12),
     )
 }
 
