@@ -11,11 +11,12 @@ from typing import Any
 
 from ..checks import lookup
 from .base import GroupClassifier
+from .chameleon import Chameleon
 from .robust import RobustClassifier
 from ..selectors.selector import Selector
 from ..storage import PathLike, read_arrays
 
-ESTIMATORS: dict[str, type[GroupClassifier]] = {"RobustClassifier": RobustClassifier}
+ESTIMATORS: dict[str, type[GroupClassifier]] = {"RobustClassifier": RobustClassifier, "Chameleon": Chameleon}
 
 # %% ../../nbs/estimators/loading.ipynb #142af8eb
 def load(path: PathLike) -> Any:
