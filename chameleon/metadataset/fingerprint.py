@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ..algorithms.base import Algorithm
 from ..storage import digest
 
 # %% ../../nbs/metadataset/fingerprint.ipynb #2ee03388
@@ -60,4 +61,4 @@ def _parts(thing: Any, home: str, seen: set[int]) -> Iterator[Any]:
 
 def fingerprint(thing: Any) -> str:
     """A hash of a function or a dataclass instance."""
-    return digest(*_parts(thing, thing.__module__.partition(".")[0], set()))
+    return digest(*_parts(thing, thing.__module__.partition(".")[0], {id(Algorithm)}))

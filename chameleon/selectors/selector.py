@@ -154,6 +154,9 @@ def train_selector(
     names = list(descriptors)
     values, logged = _values(tasks, names), np.array([name in LOG_SCALED for name in names])
     scaling = {"low": values.min(axis=0), "high": values.max(axis=0), "logged": logged}
+    scaling["tasks"] = (
+        np.random.default_rng(seed).permutation(values)[:2000].astype(np.float32)
+    )  # for its rules
     values = np.log(values, out=values.copy(), where=logged)
     scaling |= {"centre": values.mean(axis=0), "spread": np.maximum(values.std(axis=0), 1e-6)}
     Z = (values - scaling["centre"]) / scaling["spread"]
