@@ -217,7 +217,7 @@ def test_celeba_features_agree_with_the_reference(data_root, name):
     paths = ch.load_celeba(root=data_root / "celeba-sample").inputs[::125].tolist()
     names = pd.Index(pd.read_csv(data_root / "celeba/attributes.csv.gz", usecols=["image_id"])["image_id"])
     reference = np.load(data_root / f"celeba/{name}.npy")[[names.get_loc(Path(path).name) for path in paths]]
-    assert cosines(ch.embed(paths, name, crop=True), reference).min() > 0.99
+    assert cosines(ch.embed(paths, name, crop=True), reference).min() > 0.999
     cached = f"import sys, chameleon; chameleon.embed({paths}, {name!r}, crop=True); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", cached], cwd=Path(__file__).parents[1], check=True)
 

@@ -8,6 +8,7 @@ __all__ = ['IMAGENET_MEAN', 'IMAGENET_STD', 'Backbone', 'load_backbone', 'frozen
 # %% ../../nbs/backbones/models.ipynb #26abe032
 import copy
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -39,6 +40,7 @@ class Backbone(nn.Module):
     ) -> None:
         super().__init__()
         self.network, self.size, self.name = network, check_count(size, "size"), name
+        self.halved = False
         for buffer, values in (("mean", mean), ("std", std)):
             self.register_buffer(buffer, 255 * torch.tensor(values, dtype=torch.float32).view(-1, 1, 1))
 
@@ -46,7 +48,8 @@ class Backbone(nn.Module):
         images = pixels.permute(0, 3, 1, 2).to(torch.float32, copy=True).sub_(self.mean).div_(self.std)
         if self.name is None:
             images = images.contiguous()  # a stranger's network may call view(), which channels-last breaks
-        features = self.network(images.to(next(self.network.parameters(), images).dtype))
+        with torch.autocast(images.device.type, torch.bfloat16) if self.halved else nullcontext():
+            features = self.network(images)
         if not isinstance(features, Tensor) or features.ndim < 2 or len(features) != len(pixels):
             found = (
                 f"shape {tuple(features.shape)}" if isinstance(features, Tensor) else type(features).__name__
@@ -101,7 +104,7 @@ def load_backbone(
         twin.size = size or twin.size
         return twin
     if isinstance(backbone, nn.Module):
-        network, name = copy.deepcopy(backbone), None
+        network, name = copy.deepcopy(backbone).float(), None
     else:
         network, name = _create(backbone, pretrained, size, seed), backbone
     config: dict[str, Any] = getattr(network, "pretrained_cfg", {})
@@ -109,7 +112,13 @@ def load_backbone(
     mean, std = config.get("mean", IMAGENET_MEAN), config.get("std", IMAGENET_STD)
     return Backbone(network, size or built_for[0], mean, std, name).eval()
 
-# %% ../../nbs/backbones/models.ipynb #68de93ed
+# %% ../../nbs/backbones/models.ipynb #1228d78e
+class _Float32(nn.Sequential):
+    def forward(self, images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, enabled=False):
+            return super().forward(images)
+
+
 def frozen(backbone: Backbone, device: torch.device, dtype: torch.dtype) -> Backbone:
     """`backbone`, changed in place to run fast on `device`; it can no longer be trained."""
     backbone.eval().requires_grad_(False)
@@ -119,5 +128,10 @@ def frozen(backbone: Backbone, device: torch.device, dtype: torch.dtype) -> Back
 
             backbone.network = fuse(backbone.network, inplace=True)
         backbone.network.to(memory_format=torch.channels_last)
-    backbone.network.to(dtype)
+    backbone.halved = dtype == torch.bfloat16
+    for name, layer in backbone.network.named_modules():
+        if backbone.halved and isinstance(layer, nn.Linear | nn.Conv2d) and "patch_embed" not in name:
+            layer.to(dtype)  # once, where autocast would do it for every batch
+    if backbone.name is not None and hasattr(backbone.network, "patch_embed"):
+        backbone.network.patch_embed = _Float32(backbone.network.get_submodule("patch_embed"))
     return backbone.to(device)
