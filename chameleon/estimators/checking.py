@@ -53,7 +53,7 @@ def out_of_fold(
 def worst_group_estimate(rows: Rows, logits: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Each candidate's smoothed worst-group error (candidates,), and the covariance of those estimates."""
     own = rows.y[:, None] == np.arange(rows.n_classes)
-    margins = logits[:, own] - np.where(own, -np.inf, logits).max(axis=2)
+    margins = logits[:, own].astype(float) - np.where(own, -np.inf, logits).max(axis=2)
     wrong = expit(-margins / (0.1 * np.median(np.abs(margins), axis=1, keepdims=True) + 1e-12))
     order, sizes = np.argsort(rows.groups, kind="stable"), rows.counts[rows.counts > 0]
     independent = 1 if rows.subjects is None else len(np.unique(rows.subjects)) / len(rows)

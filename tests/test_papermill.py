@@ -1,0 +1,87 @@
+"""Every notebook in papers_figures/ runs under the quick profile, in a scratch copy of the settings."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import chameleon as ch
+from tests.test_own_data import write_patients
+
+papermill = pytest.importorskip("papermill")
+ROOT = Path(__file__).parents[1]
+NOTEBOOKS = sorted(
+    str(path.relative_to(ROOT / "papers_figures")) for path in ROOT.glob("papers_figures/*/*.ipynb")
+)
+OFFLINE = {"chameleon_paper/table_1.ipynb"}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("papermill")
+    shutil.copy(ROOT / "settings.ini", folder)
+    return folder
+
+
+@pytest.fixture
+def run(folder, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+
+    def execute(name, **parameters):
+        source = ROOT / "papers_figures" / name
+        return papermill.execute_notebook(
+            source, folder / "out.ipynb", parameters, cwd=folder, progress_bar=False
+        )
+
+    return execute
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_a_notebook_writes_its_results(name, run, folder, request):
+    if name not in OFFLINE:
+        request.getfixturevalue("data_root")
+    shutil.rmtree(folder / "outputs/quick", ignore_errors=True)
+    run(name, profile="quick")
+    written = list((folder / "outputs/quick").iterdir())
+    assert written and not (folder / "papers_figures").exists()
+    for table in (pd.read_csv(path) for path in written if path.suffix == ".csv"):
+        assert len(table) and (table["profile"] == "quick").all()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"), [({"profil": "quick"}, "parameter"), ({"profile": "qick"}, "quick")]
+)
+def test_a_misspelling_stops_the_run(parameters, message, run):
+    with pytest.raises(papermill.PapermillExecutionError, match=f"Unknown .*{message}"):
+        run("chameleon_paper/table_1.ipynb", **parameters)
+
+
+def test_your_data_on_a_table(run, tmp_path):
+    table = write_patients(tmp_path / "patients.csv")
+    columns = {"label": "ill", "attribute": "site", "subject": "patient"}
+    report = run(
+        "your_data.ipynb", data=str(tmp_path / "patients.csv"), model=str(tmp_path / "model"), **columns
+    )
+    pages = [
+        o["data"].get("text/html", "")
+        for cell in report.cells
+        for o in cell.get("outputs", [])
+        if "data" in o
+    ]
+    assert "&lt;b&gt;south" in "".join(pages) and "<b>south" not in "".join(pages)
+    assert (ch.load(tmp_path / "model").predict(table) == table["ill"]).mean() > 0.7
+
+
+def test_your_data_on_a_folder_of_images(run, tmp_path, data_root):
+    rng, paths = np.random.default_rng(0), []
+    for i in range(24):
+        paths.append(tmp_path / "images" / ("red", "green")[i % 2] / f"{i}.png")
+        paths[-1].parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray((rng.integers(100, size=(20, 30, 3)) + 150 * np.eye(3)[i % 2]).astype(np.uint8)).save(
+            paths[-1]
+        )
+    run("your_data.ipynb", data=str(tmp_path / "images"), model=str(tmp_path / "model"))
+    assert ch.load(tmp_path / "model").predict(paths).tolist() == ["red", "green"] * 12
