@@ -45,6 +45,8 @@ _PUBLIC = {
     "shipped_selector": "estimators.advice",
     "selector_rules": "selectors.rules",
     "probability_report": "metrics.probabilities",
+    "FineTune": "training.finetune",
+    "ConvNet": "training.finetune",
     "Algorithm": "algorithms.base",
     "Objective": "training.objectives",
     "register_algorithm": "algorithms.registry",

@@ -17,9 +17,13 @@ import numpy as np
 from .balancing import ClassBalanced, LogitAdjustment, Reweight
 from .base import Algorithm
 from .closed_form import BalancedRidge, DebiasedLDA
+from .dfr import DFR
+from .irm import IRM
+from .lisa import LISA
 from .paper import ERM, GroupDRO, LogitCorrection, Oversample, Undersample
 from ..checks import lookup
 from ..training.converged import Converged
+from ..training.finetune import ConvNet, FineTune
 from ..training.objectives import Recipe
 from ..training.paper import Paper
 
@@ -39,6 +43,10 @@ ALGORITHMS: dict[str, Algorithm] = {
         LogitAdjustment(),
         BalancedRidge(),
         DebiasedLDA(),
+        IRM(),
+        LISA(),
+        DFR(),
+        DFR("dfr_validation", on="validation"),
         GroupDRO("groupdro_strong", penalty=10),
         Undersample("undersample_averaged", draws=8),
         LogitAdjustment("logit_adjustment_weak", penalty=0.2),
@@ -49,7 +57,7 @@ ALGORITHMS: dict[str, Algorithm] = {
     )
 }
 
-RECIPES: dict[str, Recipe] = {recipe.name: recipe for recipe in (Paper(), Converged())}
+RECIPES: dict[str, Recipe] = {recipe.name: recipe for recipe in (Paper(), Converged(), FineTune(), ConvNet())}
 
 # %% ../../nbs/algorithms/registry.ipynb #16f10856
 def register_algorithm(algorithm: Algorithm) -> None:

@@ -17,11 +17,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..algorithms.registry import from_settings, settings_of
+from ..backbones.models import load_backbone
 from ..checks import FloatArray
 from .inputs import Inputs, Prepared
 from ..selectors.networks import Arrays
 from ..storage import PathLike, write_arrays
+from ..training.checkpoints import under
 from ..training.linear import Linear
+from ..training.networks import Network, backbone_from_state, backbone_state
 from ..training.objectives import Model
 
 # %% ../../nbs/estimators/base.ipynb #08376721
@@ -103,21 +106,36 @@ class GroupClassifier(ClassifierMixin, BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write one file that `chameleon.load` reads."""
         check_is_fitted(self, "model_")
-        if not isinstance(self.model_, Linear):
+        head = self.model_.head if isinstance(self.model_, Network) else self.model_
+        if not isinstance(head, Linear):
             raise TypeError(
-                f"A {type(self.model_).__name__} cannot be saved: have your algorithm return a Linear."
+                f"A {type(self.model_).__name__} cannot be saved: have your algorithm return a Linear or a Network."
             )
         arrays, header = self._state()
         parameters = {name: _parameter(value) for name, value in self.get_params(deep=False).items()}
         header |= {"estimator": type(self).__name__, "parameters": parameters, "model": "linear"}
-        header |= {"inputs": dataclasses.asdict(self.inputs_), "classes": values_to_json(self.classes_)}
-        write_arrays(path, arrays | {f"model.{k}": v for k, v in vars(self.model_).items()}, "model", header)
+        header |= {"inputs": dict(vars(self.inputs_)), "classes": values_to_json(self.classes_)}
+        if isinstance(self.model_, Network):
+            weights, header["network"] = self.model_.state()
+            arrays, header["model"] = arrays | weights, "network"
+        if not isinstance(self.inputs_.backbone, str | None):
+            weights, header["inputs"]["backbone"] = backbone_state(
+                load_backbone(self.inputs_.backbone), "frozen."
+            )
+            arrays = arrays | weights
+        write_arrays(path, arrays | {f"model.{k}": v for k, v in vars(head).items()}, "model", header)
 
     @classmethod
-    def from_state(cls, arrays: Arrays, header: dict[str, Any]) -> Self:
+    def from_state(cls, arrays: Arrays, header: dict[str, Any], backbone: Any = None) -> Self:
         estimator = cls(**{name: _revived(value) for name, value in header["parameters"].items()})
-        model = Linear(arrays["model.weight"], arrays["model.bias"])
-        estimator._restore(Inputs(**header["inputs"]), values_from_json(header["classes"]), model)
+        model: Any = Linear(arrays["model.weight"], arrays["model.bias"])
+        if header["model"] == "network":
+            model = Network.from_state(arrays, header["network"], model, backbone)
+        inputs = dict(header["inputs"])
+        if isinstance(inputs["backbone"], dict):
+            inputs["backbone"] = backbone_from_state(under(arrays, "frozen."), inputs["backbone"], backbone)
+            estimator.set_params(backbone=inputs["backbone"])
+        estimator._restore(Inputs(**inputs), values_from_json(header["classes"]), model)
         estimator._load_state(arrays, header)
         return estimator
 

@@ -18,12 +18,15 @@ from ..storage import PathLike, read_arrays
 
 ESTIMATORS: dict[str, type[GroupClassifier]] = {"RobustClassifier": RobustClassifier, "Chameleon": Chameleon}
 
-# %% ../../nbs/estimators/loading.ipynb #142af8eb
-def load(path: PathLike) -> Any:
-    """The model or selector in a file that `save` wrote."""
+# %% ../../nbs/estimators/loading.ipynb #be3d3091
+def load(path: PathLike, backbone: Any = None) -> Any:
+    """The model or selector in a file that `save` wrote.
+
+    A model with a backbone of your own needs a module like it as `backbone`. A copy takes the stored weights.
+    """
     if Path(path).is_dir():
         raise IsADirectoryError(f"{path} is a folder. For a meta-dataset, use read_meta_dataset.")
     arrays, header = read_arrays(path, "model", "selector")
     if header["kind"] == "selector":
         return Selector.from_state(arrays, header)
-    return lookup(header["estimator"], ESTIMATORS, "estimator").from_state(arrays, header)
+    return lookup(header["estimator"], ESTIMATORS, "estimator").from_state(arrays, header, backbone)

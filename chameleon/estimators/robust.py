@@ -5,16 +5,19 @@
 # %% auto #0
 __all__ = ['RobustClassifier']
 
-# %% ../../nbs/estimators/robust.ipynb #f88990d9
+# %% ../../nbs/estimators/robust.ipynb #03ac776f
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..algorithms.base import Algorithm
+from ..algorithms.base import Algorithm, check_support
 from ..algorithms.registry import get_algorithm, get_recipe
 from ..devices import pick_device
 from .base import GroupClassifier, seed_from
 from .inputs import prepare
+from ..training.finetune import FineTune
 from ..training.objectives import Recipe
 
 # %% ../../nbs/estimators/robust.ipynb #cd7ad885
@@ -22,7 +25,7 @@ class RobustClassifier(GroupClassifier):
     """Train `algorithm` under `recipe`. Each is a name or an object.
 
     Attributes are needed by `fit` only. Without them, the groups are the classes. Images are embedded by
-    `backbone`, by default ResNet18.
+    `backbone`, by default ResNet18. A fine-tuning recipe trains `backbone` instead, by default its own.
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
@@ -58,16 +61,24 @@ class RobustClassifier(GroupClassifier):
             get_recipe(self.recipe),
             pick_device(self.device),
         )
+        check_support([algorithm], recipe)
+        backbone, frozen, seed = self.backbone, None, seed_from(self.random_state)
+        if isinstance(recipe, FineTune):
+            recipe = recipe if backbone is None else replace(recipe, backbone=backbone)
+            frozen = partial(recipe.frozen_features, device=device)
+            if self.random_state is None and (recipe.logistics.checkpoints or recipe.resume):
+                seed = 0  # a fresh seed would never find its checkpoint
         prepared = prepare(
             X,
             y,
             attributes,
-            backbone=self.backbone,
+            backbone=backbone,
+            frozen=frozen,
             X_val=X_val,
             y_val=y_val,
             attributes_val=attributes_val,
             subjects=subjects,
             device=device,
         )
-        self._adopt(prepared, algorithm.fit(prepared.rows, recipe, seed_from(self.random_state), device))
+        self._adopt(prepared, algorithm.fit(prepared.rows, recipe, seed, device))
         return self

@@ -8,16 +8,17 @@ __all__ = ['JOB_CELLS', 'Job', 'cells', 'plan_jobs']
 # %% ../../nbs/metadataset/jobs.ipynb #646ddb25
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..algorithms.base import Algorithm, train
+from ..algorithms.base import Algorithm, check_support, train
 from ..descriptors.registry import Measure, describe
 from ..metrics.groups import worst_group_error
 from ..tasks.task import Splits, Task
+from ..training.finetune import FineTune
 from ..training.objectives import Model, Recipe
 
 JOB_CELLS = {"cpu": 2**23, "cuda": 2**28}
@@ -26,11 +27,17 @@ JOB_CELLS = {"cpu": 2**23, "cuda": 2**28}
 def _score(model: Model, splits: Splits) -> dict[str, Any]:
     scores: dict[str, Any] = {"failure": ""}
     for column, rows in (("worst_group_error", splits.test), ("validation_error", splits.validation)):
-        logits = model.logits(rows.X)
+        logits = model.logits(rows.X) if rows else np.zeros((0, 1))
         if not np.isfinite(logits).all():
             return _failed("training diverged: the logits are not finite")
         scores[column] = worst_group_error(logits.argmax(axis=1), rows)
     return scores
+
+
+def _load(task: Task) -> Splits:
+    """The task's rows, with the validation rows, and never the test rows, in reach of training."""
+    train, test, validation = task.load()
+    return Splits(replace(train, validation=validation or None), test, validation)
 
 
 def _failed(cause: str) -> dict[str, Any]:
@@ -49,8 +56,14 @@ class Job:
 
     def run(self) -> list[tuple[dict[str, float], dict[str, dict[str, Any]]]]:
         """For each task, its descriptors and each algorithm's scores."""
-        data, results = [task.load() for task in self.tasks], []
-        scores = self.scores(self.algorithms, data, [task.training_seed for task in self.tasks])
+        data, results = [_load(task.embedded(self.device)) for task in self.tasks], []
+        if isinstance(self.recipe, FineTune):  # one network in memory at a time
+            scores = [
+                [self.scores([a], [_load(task)], [task.training_seed])[0][0] for a in self.algorithms]
+                for task in self.tasks
+            ]
+        else:
+            scores = self.scores(self.algorithms, data, [task.training_seed for task in self.tasks])
         for task, splits, row in zip(self.tasks, data, scores, strict=True):
             known = {name: value for name, value in task.source.facts.items() if name in self.measures}
             measured = describe(splits.train, {n: m for n, m in self.measures.items() if n not in known})
@@ -86,9 +99,10 @@ def plan_jobs(
     """Jobs that cover what each task still needs, largest tasks first."""
     alike = defaultdict(list)
     for task in sorted(needs, key=cells, reverse=True):
+        check_support(needs[task], recipe)
         alike[tuple(algorithm.name for algorithm in needs[task]), task.source.n_features].append(task)
     limit = min(JOB_CELLS.get(device.type, JOB_CELLS["cpu"]), max(sum(map(cells, needs)) // 16, 2**20))
-    jobs = []
+    limit, jobs = 1 if isinstance(recipe, FineTune) else limit, []
     for tasks in alike.values():
         cuts = np.flatnonzero(np.diff(np.cumsum([cells(task) for task in tasks]) // limit)) + 1
         for part in np.split(np.arange(len(tasks)), cuts):
