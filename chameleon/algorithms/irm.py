@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['InvariantLoss', 'IRM']
 
-# %% ../../nbs/algorithms/irm.ipynb #ac5a7011
-from dataclasses import dataclass
+# %% ../../nbs/algorithms/irm.ipynb #28f9c6d5
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -139,7 +139,9 @@ class IRM(Algorithm):
 
     def fit(self, rows: Rows, recipe: Recipe, seed: int, device: torch.device) -> Model:
         if isinstance(recipe, FineTune):
-            return recipe.train(rows, seed, device, lambda kept: InvariantLoss(kept, self))
+            return replace(recipe, clip=recipe.clip or 10.0).train(
+                rows, seed, device, lambda kept: InvariantLoss(kept, self)
+            )
         loss, outputs = InvariantLoss(rows, self), n_outputs(rows.n_classes)
         if isinstance(recipe, Paper):
             steps = _Steps(loss, recipe.steps, device)

@@ -87,7 +87,9 @@ class FineTune(Schedule):
         if backbone.name == "convnet" and not self.size and images.ndim > 2 and max(images.shape[1:3]) <= 64:
             shape = images.shape[1:3]
         head = Linear(np.zeros((1, 0)), np.zeros(1))
-        return Network((backbone,), head, shape, self.crop, self.precision, str(device) if device else None)
+        # In bfloat16, oneDNN gives wrong gradients for a strided convolution of a 1 × 1 map, which tiny images reach.
+        precision = "float32" if self.precision == "auto" and min(shape) <= 16 else self.precision
+        return Network((backbone,), head, shape, self.crop, precision, str(device) if device else None)
 
     def frozen_features(self, images: Any, device: torch.device | None = None) -> FloatArray:
         return self.untrained(images, device=device).features(images)
@@ -112,7 +114,8 @@ class FineTune(Schedule):
             torch.default_generator.manual_seed(seed)
             head = _Head(start.features(rows.X[:1]).shape[1], rows.n_classes)
         pretrained = self.pretrained and backbone.name != "convnet"
-        schedule = replace(self, freeze_norm=pretrained) if self.freeze_norm is None else self
+        freeze = pretrained if self.freeze_norm is None else self.freeze_norm
+        schedule = replace(self, freeze_norm=freeze, precision=start.precision)
         feed, module = partial(Feed, shape=start.shape, crop=self.crop), nn.Sequential(backbone, head)
         history = fit_network(module, loss(rows), schedule, seed, device, feed)
         module.cpu()

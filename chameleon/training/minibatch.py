@@ -118,6 +118,9 @@ class _Run:
         value = self.loss.value(logits, draw, step / schedule.steps)
         self.optimizer.param_groups[0]["lr"] = schedule.rate(step)
         self.scaler.scale(value).backward()
+        if schedule.clip:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.trained, schedule.clip, foreach=True)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()

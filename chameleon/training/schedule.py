@@ -54,6 +54,7 @@ class Schedule:
 
     batch_size: None for full batches.
     optimizer: "sgd", "adam" or "adamw". `decay` of the learning rate: "constant" or "cosine".
+    clip: the largest norm that a step's gradient may have.
     augment: names in `AUGMENTATIONS`.
     freeze_norm: keep batch norm's statistics fixed.
     check_every: steps between validation checks and checkpoints. `patience` checks without a gain end the run.
@@ -69,6 +70,7 @@ class Schedule:
     momentum: float = 0.9
     weight_decay: float = 1e-4
     decay: str = "constant"
+    clip: float | None = None
     group_pace: float = 10.0
     augment: tuple[str, ...] = ()
     freeze_norm: bool | None = None
@@ -84,7 +86,7 @@ class Schedule:
         for name in ("steps", "check_every", "batch_size", "patience"):
             if name in ("steps", "check_every") or getattr(self, name) is not None:
                 vars(self)[name] = check_count(getattr(self, name), name)
-        for name in ("learning_rate", "momentum", "weight_decay", "group_pace"):
+        for name in ("learning_rate", "momentum", "weight_decay", "group_pace", *["clip"] * bool(self.clip)):
             if not isinstance(value := getattr(self, name), numbers.Real) or not 0 <= float(value) < math.inf:
                 raise ValueError(f"{name} must be a finite number of at least 0, not {value!r}.")
             vars(self)[name] = float(value)
