@@ -221,14 +221,16 @@ def test_too_high_a_rate_diverges():
         replace(QUICK["finetune"], learning_rate=1e9).train(make_images(AWKWARD), 0, CPU)
 
 
-def test_training_ends_on_the_best_check_and_patience_stops_it():
+def test_training_ends_on_the_best_check_and_patience_stops_it(tmp_path):
     rows = make_images([[20, 20], [20, 20]])
     contrary = replace(rows, validation=replace(rows, y=1 - rows.y))
     recipe = replace(QUICK["finetune"], check_every=2, patience=3, precision="float32")
     stopped = recipe.train(contrary, 0, CPU)
     assert len(stopped.history) == 8
-    early = replace(recipe, steps=2).train(contrary, 0, CPU)
-    np.testing.assert_array_equal(stopped.logits(rows.X), early.logits(rows.X))
+    early = replace(recipe, steps=2, checkpoints=tmp_path).train(contrary, 0, CPU)
+    extended = replace(recipe, resume=next(tmp_path.glob("*.safetensors"))).train(contrary, 0, CPU)
+    for network in (stopped, extended):
+        np.testing.assert_array_equal(network.logits(rows.X), early.logits(rows.X))
 
 
 def test_files_and_workers_change_nothing_and_global_state_is_untouched(tmp_path):

@@ -14,10 +14,8 @@ import numpy as np
 import torch
 
 from ..rows import Rows
-from ..training.finetune import FineTune
 from ..training.linear import average
-from ..training.networks import Network
-from ..training.objectives import Model, Objective, Problem, Recipe
+from ..training.objectives import Model, NetworkRecipe, Objective, Problem, Recipe
 
 # %% ../../nbs/algorithms/base.ipynb #95e968d3
 @dataclass(frozen=True)
@@ -28,7 +26,9 @@ class Algorithm:
     name: str
 
     def supports(self, recipe: Recipe) -> bool:
-        return not isinstance(recipe, FineTune) or self.trains_networks or type(self).fit is Algorithm.fit
+        return (
+            not isinstance(recipe, NetworkRecipe) or self.trains_networks or type(self).fit is Algorithm.fit
+        )
 
     def objective(self, rows: Rows, rng: np.random.Generator) -> Objective | list[Objective]:
         raise NotImplementedError(f"{type(self).__name__} must define objective() or fit().")
@@ -55,9 +55,9 @@ def _solve(
     device: torch.device,
 ) -> list[list[Model]]:
     plans, problems = [], []
-    combine: Any = Network.average if isinstance(recipe, FineTune) else average
+    combine: Any = recipe.average if isinstance(recipe, NetworkRecipe) else average
     for rows, seed in zip(data, seeds, strict=True):
-        rows = recipe.split(rows, seed) if isinstance(recipe, FineTune) else rows
+        rows = recipe.split(rows, seed) if isinstance(recipe, NetworkRecipe) else rows
         stated = [algorithm.objective(rows, np.random.default_rng(seed)) for algorithm in algorithms]
         plans.append([plan if isinstance(plan, list) else [plan] for plan in stated])
         problems.append(Problem(rows, [objective for plan in plans[-1] for objective in plan], seed))

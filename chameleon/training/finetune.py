@@ -121,6 +121,9 @@ class FineTune(Schedule):
         module.cpu()
         return replace(start, head=head.linear(), history=history)
 
+    def average(self, models: Sequence[Network]) -> Network:
+        return Network.average(models)
+
     def solve(self, problems: Sequence[Problem], device: torch.device) -> list[list[Network]]:
         whole = replace(self, hold_out=0)  # an objective has a weight for each of its rows
         return [

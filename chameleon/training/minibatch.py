@@ -245,6 +245,8 @@ def fit_network(
         checkpoint = Checkpoint.load(Path(schedule.resume).expanduser())
         if checkpoint.problem != run.last.problem:
             raise ValueError(f"{schedule.resume} comes from other rows, another algorithm or another seed.")
+        if checkpoint.finished and checkpoint.checks:  # its network is the best so far
+            checkpoint.arrays |= {f"best.{k}": v for k, v in under(checkpoint.arrays, "network.").items()}
         run.restore(dataclasses.replace(checkpoint, finished=False))
     try:
         with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
