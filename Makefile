@@ -1,9 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 PROFILE ?= cpu
+BENCHMARKS ?= $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: install run test lint export lab
+# Inputs first: the other notebooks share them.
+FIGURES := $(wildcard $(patsubst %,papers_figures/%/*.ipynb,build chameleon_paper disk_paper beyond))
+SOURCES := settings.ini $(filter-out %/_modidx.py,$(wildcard chameleon/*.py chameleon/*/*.py))
+
+.PHONY: install run test lint export lab figures bench
 
 install: $(VENV)/.installed
 
@@ -30,6 +35,17 @@ export: install
 	ruff format .
 	nbdev-clean
 	nbdev-export
+
+figures: $(FIGURES:papers_figures/%=outputs/runs/$(PROFILE)/%)
+	papermill papers_figures/results.ipynb outputs/runs/results.ipynb -p profile $(PROFILE)
+
+outputs/runs/$(PROFILE)/%.ipynb: papers_figures/%.ipynb $(SOURCES) | install
+	@mkdir -p $(@D)
+	papermill $< $(@:.ipynb=.running.ipynb) -p profile $(PROFILE)
+	@mv $(@:.ipynb=.running.ipynb) $@
+
+bench: install
+	for name in $(BENCHMARKS); do python -m benchmarks.$$name || exit; done
 
 lab: install
 	pip install --quiet --constraint constraints.txt --editable ".[lab]"

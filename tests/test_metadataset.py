@@ -137,8 +137,8 @@ def test_a_full_disk_loses_no_finished_task(tmp_path, trained, monkeypatch):
 SLOW = "ch.synthetic_tasks([1000], [50], [1, 5, 10])"
 
 
-def start_build(folder, workers):
-    code = f"import chameleon as ch; ch.build_meta_dataset({SLOW}, out={str(folder)!r}, workers={workers}, progress=False)"
+def start_build(folder):
+    code = f"import chameleon as ch; ch.build_meta_dataset({SLOW}, out={str(folder)!r}, workers=1)"
     return subprocess.Popen([sys.executable, "-c", code], start_new_session=True)
 
 
@@ -149,7 +149,7 @@ def wait_for_a_part(folder, process):
 
 
 def test_a_killed_build_keeps_its_finished_tasks(tmp_path, trained):
-    process = start_build(tmp_path, workers=1)
+    process = start_build(tmp_path)
     wait_for_a_part(tmp_path, process)
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
@@ -159,7 +159,7 @@ def test_a_killed_build_keeps_its_finished_tasks(tmp_path, trained):
 
 
 def test_two_builds_into_one_folder_double_nothing(tmp_path):
-    assert [process.wait() for process in [start_build(tmp_path, workers=1) for _ in range(2)]] == [0, 0]
+    assert [process.wait() for process in [start_build(tmp_path) for _ in range(2)]] == [0, 0]
     stored = pd.read_parquet(tmp_path)
     assert len(stored) == stored["key"].nunique() == 5 * len(eval(SLOW))
 

@@ -36,7 +36,7 @@ def _run(index: int, job: Job) -> tuple[int, Any]:
     return index, job.run()
 
 
-def _finished(jobs: list[Job], workers: int | None) -> Iterator[tuple[int, Any]]:
+def _run_here(jobs: list[Job], workers: int | None) -> Iterator[tuple[int, Any]]:
     queue, work = deque(enumerate(jobs)), [sum(map(cells, job.tasks)) for job in jobs]
     start, done, total = time.monotonic(), 0, sum(work)
     while queue and workers in (None, 1):
@@ -57,6 +57,7 @@ def build_meta_dataset(
     *,
     descriptors: Iterable[str] | None = None,
     workers: int | None = None,
+    client: Any = None,
     device: str | torch.device | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
@@ -64,13 +65,17 @@ def build_meta_dataset(
 
     `out` is a folder. Results go there as they finish, and a later call computes only what is missing or was
     made by other settings or code. `descriptors` defaults to all registered ones, and `workers` to all cores.
+    With a Dask `client`, its workers do the work instead.
     """
     unique = {task.id: task for task in tasks}.values()
     if not unique:
         raise ValueError("tasks is empty.")
-    candidates, recipe, device = get_algorithms(algorithms), get_recipe(recipe), pick_device(device)
+    if client is not None and workers is not None:
+        raise ValueError("Give workers or client, not both.")
+    candidates, recipe = get_algorithms(algorithms), get_recipe(recipe)
+    here = pick_device(device if client is None else "cpu")
     measures = get_descriptors(DESCRIPTORS if descriptors is None else descriptors)
-    workers = (None if device.type == "cpu" else 1) if workers is None else check_count(workers, "workers")
+    workers = (None if here.type == "cpu" else 1) if workers is None else check_count(workers, "workers")
     settings = {candidate.name: settings_of(candidate) for candidate in candidates}
     shared = {
         "recipe": settings_of(recipe),
@@ -93,11 +98,17 @@ def build_meta_dataset(
         if not all(row and row["descriptor_key"] == shared["descriptor_key"] for row in stored):
             needs[task] = [candidate for candidate, row in zip(candidates, stored, strict=True) if not row]
 
-    jobs = plan_jobs(needs, recipe, measures, device)
+    jobs = plan_jobs(needs, recipe, measures, here)
+    if client is None:
+        finished = _run_here(jobs, workers)
+    else:
+        from chameleon.metadataset.cluster import run_on_cluster  # Dask is optional
+
+        finished = run_on_cluster(client, jobs, device)
     with tqdm(
         total=len(unique), initial=len(unique) - len(needs), unit="task", delay=1, disable=not progress
     ) as bar:
-        for index, results in _finished(jobs, workers):
+        for index, results in finished:
             fresh = []
             for task, (described, scores) in zip(jobs[index].tasks, results, strict=True):
                 for name in codes:
