@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 import chameleon as ch
+from tests.conftest import unless_offline
 from tests.test_own_data import write_patients
 
 ROOT = Path(__file__).parents[1]
@@ -29,14 +30,18 @@ def write_scans(folder):
     for i in range(8):
         Image.fromarray(rng.integers(256, size=(16, 16, 3), dtype=np.uint8)).save(folder / f"{i}.png")
     i = np.arange(1600) % 8
-    table = {"image": [f"{k}.png" for k in i], "finding": i % 2, "hospital": np.array(["east", "west"])[i // 4]}
+    table = {
+        "image": [f"{k}.png" for k in i],
+        "finding": i % 2,
+        "hospital": np.array(["east", "west"])[i // 4],
+    }
     pd.DataFrame(table).to_csv(folder / "labels.csv", index=False)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
-def test_the_code_runs(page, tmp_path, monkeypatch, request):
-    if page.name not in OFFLINE:
-        request.getfixturevalue("data_root")
+@pytest.mark.parametrize(
+    "page", [unless_offline(page, page.name, OFFLINE) for page in PAGES if code_of(page)]
+)
+def test_the_code_runs(page, tmp_path, monkeypatch):
     write_patients(tmp_path / "patients.csv").to_csv(tmp_path / "patients.csv", index=False)
     write_scans(tmp_path / "scans")
     shutil.copytree(ROOT / "papers_figures/results", tmp_path / "papers_figures/results")

@@ -191,3 +191,16 @@ def test_a_model_of_ones_own_algorithm_loads_and_predicts(tmp_path):
     model.save(tmp_path / "model")
     assert ch.load(tmp_path / "model").algorithm == Tilted("tilted", 3.0)
     assert np.array_equal(ch.load(tmp_path / "model").predict_proba(X), model.predict_proba(X))
+
+
+def test_a_model_trained_on_a_cleaned_table_reads_the_raw_file_alike(tmp_path):
+    lines = [
+        f"{i % 7},2024-01-{i % 28 + 1:02},{(' Red', 'red', 'None', 'Blue.')[i % 4]},{i % 4 // 2}"
+        for i in range(80)
+    ]
+    (tmp_path / "raw.csv").write_text("\n".join(["size,day,colour,y", *lines]))
+    data = ch.load_table(tmp_path / "raw.csv", "y")
+    model = ch.RobustClassifier().fit(data.inputs, data.labels)
+    assert np.array_equal(
+        model.predict_proba(pd.read_csv(tmp_path / "raw.csv")), model.predict_proba(data.inputs)
+    )

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import chameleon as ch
+from tests.conftest import unless_offline
 from tests.test_own_data import write_patients
 
 papermill = pytest.importorskip("papermill")
@@ -16,7 +17,9 @@ ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(
     str(path.relative_to(ROOT / "papers_figures")) for path in ROOT.glob("papers_figures/*/*.ipynb")
 )
-OFFLINE = {"chameleon_paper/table_1.ipynb"}
+OFFLINE = {
+    name for name in NOTEBOOKS if name.startswith(("chameleon_paper/figure", "chameleon_paper/table_1."))
+}
 
 
 @pytest.fixture(scope="module")
@@ -39,10 +42,8 @@ def run(folder, monkeypatch):
     return execute
 
 
-@pytest.mark.parametrize("name", NOTEBOOKS)
-def test_a_notebook_writes_its_results(name, run, folder, request):
-    if name not in OFFLINE:
-        request.getfixturevalue("data_root")
+@pytest.mark.parametrize("name", [unless_offline(name, name, OFFLINE) for name in NOTEBOOKS])
+def test_a_notebook_writes_its_results(name, run, folder):
     shutil.rmtree(folder / "outputs/quick", ignore_errors=True)
     run(name, profile="quick")
     written = list((folder / "outputs/quick").iterdir())

@@ -17,6 +17,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..encoding import category_key
+
 _MISSING = ["", "nan", "NaN", "NAN", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null"]
 _NO_NUMBER = r"(?i)^(na|n\.a\.|none|\?|\.|-+|–|—|#[a-z/0]+[!?])$"
 _NUMBER = {
@@ -155,8 +157,7 @@ def categories(cells: Any) -> pd.Series:
 
     def respell(text: str) -> str:
         text = unicodedata.normalize("NFC", text)
-        key = " ".join(unicodedata.normalize("NFKC", text).removesuffix(".").split())
-        return commonest.setdefault(key.casefold() if len(key) > 2 else key, text)
+        return commonest.setdefault(category_key(text), text)
 
     spellings = {text: respell(text) for text in texts}
     if "NA" in spellings and not all(re.fullmatch("[A-Z]{2,5}", text) for text in texts):

@@ -69,8 +69,9 @@ class Geometry(NamedTuple):
 
 def geometry(rows: Rows) -> Geometry:
     """Descriptors of how the features relate to label and attribute."""
-    each = min(max(SAMPLE // int(np.count_nonzero(rows.counts)), 8), max(8 * SAMPLE // rows.n_groups, 1))
-    some = rows.take(rank_within(rows.groups, np.random.default_rng(0)) < each)
+    each, rng = max(SAMPLE // int(np.count_nonzero(rows.counts)), 8), np.random.default_rng(0)
+    index = np.flatnonzero(rank_within(rows.groups, rng) < each)
+    some = rows.take(index if len(index) <= 8 * SAMPLE else rng.choice(index, 8 * SAMPLE, replace=False))
     features = standardise(some.X)
     weights = torch.from_numpy(1 / some.group_size / np.count_nonzero(some.counts)).float()
     root = weights.sqrt()[:, None]

@@ -104,7 +104,12 @@ def advise(rows: Rows, selector: Selector) -> Advice:
 
 
 def recommend(
-    X: Any, y: Any, attributes: Any = None, *, selector: Selector | PathLike | None = None
+    X: Any,
+    y: Any,
+    attributes: Any = None,
+    *,
+    selector: Selector | PathLike | None = None,
+    backbone: Any = None,
 ) -> Advice:
     """Rank the candidates for this training set, without training any. The default selector is the shipped one."""
-    return advise(prepare(X, y, attributes).rows, get_selector(selector))
+    return advise(prepare(X, y, attributes, backbone=backbone).rows, get_selector(selector))
