@@ -24,7 +24,7 @@ from chameleon.devices import pick_device
 from chameleon.training.finetune import ConvNet, FineTune
 from chameleon.training.networks import convnet
 
-CANDIDATES = ("erm", "groupdro", "oversample", "undersample", "irm", "lisa", "dfr", "dfr_validation")
+CANDIDATES = ("erm", "groupdro", "dfr", "dfr_validation", "lisa", "irm", "undersample")
 
 
 class PlainImages(torch.utils.data.Dataset[tuple[Tensor, int]]):
@@ -98,28 +98,23 @@ def convnet_speed() -> None:
     compare(np.random.default_rng(0).integers(256, size=(128 * 300, 28, 28, 3), dtype=np.uint8), ConvNet())
 
 
-def accuracy(seeds: int = 3) -> None:
-    """Worst-group accuracy on Colored MNIST with true attributes: the mean and range over seeds."""
-    data = [colored_mnist(seed=seed) for seed in range(seeds)]
+def accuracy() -> None:
+    """Worst-group accuracy on Colored MNIST with true attributes, and that group's 95 % interval."""
+    train, held, test = map(colored_mnist().split, ("train", "validation", "test"))
+    validation = {"X_val": held.inputs, "y_val": held.labels, "attributes_val": held.attributes}
     with tempfile.TemporaryDirectory() as folder:  # through which DFR finds ERM's network
         for name in CANDIDATES:
-            scores = []
-            for seed, dataset in enumerate(data):
-                train, held, test = map(dataset.split, ("train", "validation", "test"))
-                recipe = ConvNet(checkpoints=folder, progress=False)
-                model = ch.RobustClassifier(name, recipe=recipe, random_state=seed)
-                validation = {"X_val": held.inputs, "y_val": held.labels, "attributes_val": held.attributes}
-                seconds, _ = timed(
-                    partial(model.fit, train.inputs, train.labels, train.attributes, **validation)
-                )
-                reports = (
-                    ch.group_report(s.labels, model.predict(s.inputs), s.attributes) for s in (held, test)
-                )
-                scores.append([*(report.worst_group_accuracy for report in reports), seconds])
-            chosen, tested, times = np.transpose(scores)
+            model = ch.RobustClassifier(
+                name, recipe=ConvNet(checkpoints=folder, progress=False), random_state=0
+            )
+            seconds, _ = timed(partial(model.fit, train.inputs, train.labels, train.attributes, **validation))
+            chosen, tested = (
+                ch.group_report(s.labels, model.predict(s.inputs), s.attributes) for s in (held, test)
+            )
+            worst = tested.table.loc[tested.table["accuracy"].idxmin()]
             print(
-                f"{name:15} validation {chosen.mean():.1%}  test {tested.mean():.1%} "
-                f"({tested.min():.1%} to {tested.max():.1%})  {times.mean():.0f} s",
+                f"{name:15} validation {chosen.worst_group_accuracy:.1%}  test {worst.accuracy:.1%} "
+                f"({worst.low:.1%} to {worst.high:.1%})  {seconds:.0f} s",
                 flush=True,
             )
 

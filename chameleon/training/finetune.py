@@ -142,5 +142,6 @@ class ConvNet(FineTune):
     steps: int = 1000
     batch_size: int | None = 128
     optimizer: str = "adam"
+    weight_decay: float = 0.03
     decay: str = "cosine"
     check_every: int = 100
