@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['are_images', 'check_images', 'check_inputs', 'inputs_key']
 
-# %% ../../nbs/tasks/images.ipynb #6c4934c9
+# %% ../../nbs/tasks/images.ipynb #07c07b84
 import errno
 import os
 from pathlib import Path
@@ -17,13 +17,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ..backbones.cache import content_key
-from ..backbones.embedding import _sources
+from ..backbones.embedding import image_sources
 from ..backbones.features import open_npy
 from ..backbones.images import SUFFIXES
 from ..checks import check_features, to_numpy
 from ..storage import digest
 
-# %% ../../nbs/tasks/images.ipynb #f6f4a280
+# %% ../../nbs/tasks/images.ipynb #268682b4
 def _is_image(value: Any) -> bool:
     if isinstance(value, str):
         return value.lower().endswith(SUFFIXES) or os.path.isfile(value)  # noqa: PTH113 (any text is safe here)
@@ -43,7 +43,7 @@ def are_images(X: Any) -> bool:
 
 def check_images(X: Any) -> NDArray[Any]:
     """The images in `X`. Paths become absolute, and a missing file is named at once."""
-    sources = _sources(X)
+    sources = image_sources(X)
     if getattr(X, "ndim", 0) > 2:
         return to_numpy(X)
     if len({getattr(source, "shape", None) for source in sources}) == 1 and hasattr(sources[0], "shape"):
