@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/init.ipynb #756d9395
+# %% ../nbs/init.ipynb #d7796561
 import importlib
 from typing import Any
 
@@ -40,6 +40,11 @@ _PUBLIC = {
     "worst_group_scorer": "metrics.scorer",
     "RobustClassifier": "estimators.robust",
     "Chameleon": "estimators.chameleon",
+    "DISK": "estimators.inference",
+    "Clusters": "estimators.inference",
+    "ClassKMeans": "estimators.inference",
+    "JTT": "estimators.inference",
+    "XRM": "estimators.inference",
     "recommend": "estimators.advice",
     "load": "estimators.loading",
     "shipped_selector": "estimators.advice",

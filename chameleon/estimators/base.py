@@ -139,10 +139,12 @@ class GroupClassifier(ClassifierMixin, BaseEstimator):
         estimator._load_state(arrays, header)
         return estimator
 
-# %% ../../nbs/estimators/base.ipynb #476d748a
+# %% ../../nbs/estimators/base.ipynb #5cd0df79
 def _parameter(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and hasattr(value, "name"):
         return {"settings": settings_of(value)}
+    if isinstance(value, BaseEstimator):
+        return {"inferrer": type(value).__name__} | {k: _parameter(v) for k, v in value.get_params().items()}
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, str | int | float) and value not in ("cpu", "cuda") else None
 
@@ -150,6 +152,11 @@ def _parameter(value: Any) -> Any:
 def _revived(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
+    if "inferrer" in value:
+        from chameleon.estimators.inference import INFERRERS  # which imports this module
+
+        kind = {kind.__name__: kind for kind in INFERRERS.values()}.get(value["inferrer"])
+        return kind(**{k: v for k, v in value.items() if k != "inferrer"}) if kind else value["inferrer"]
     try:
         return from_settings(value["settings"])
     except ValueError:

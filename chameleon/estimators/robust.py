@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RobustClassifier']
 
-# %% ../../nbs/estimators/robust.ipynb #03ac776f
+# %% ../../nbs/estimators/robust.ipynb #7ebd6581
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -16,16 +16,19 @@ from ..algorithms.base import Algorithm, check_support
 from ..algorithms.registry import get_algorithm, get_recipe
 from ..devices import pick_device
 from .base import GroupClassifier, seed_from
+from .inference import Inferrer, get_inferrer
 from .inputs import prepare
+from ..selectors.networks import Arrays
 from ..training.finetune import FineTune
 from ..training.objectives import Recipe
 
-# %% ../../nbs/estimators/robust.ipynb #cd7ad885
+# %% ../../nbs/estimators/robust.ipynb #b5d7930d
 class RobustClassifier(GroupClassifier):
     """Train `algorithm` under `recipe`. Each is a name or an object.
 
-    Attributes are needed by `fit` only. Without them, the groups are the classes. Images are embedded by
-    `backbone`, by default ResNet18. A fine-tuning recipe trains `backbone` instead, by default its own.
+    Attributes are needed by `fit` only. Without them, the groups are the classes, unless `infer` names a way to infer
+    them; `attributes_` and `note_` then hold the result. Images are embedded by `backbone`, by default ResNet18. A
+    fine-tuning recipe trains `backbone` instead, by default its own, and infers on the features of an ERM network.
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
@@ -37,12 +40,13 @@ class RobustClassifier(GroupClassifier):
         algorithm: str | Algorithm = "groupdro",
         *,
         recipe: str | Recipe = "converged",
+        infer: str | Inferrer | None = None,
         backbone: Any = None,
         random_state: int | np.random.RandomState | None = None,
         device: str | None = None,
     ) -> None:
         self.algorithm, self.recipe, self.random_state, self.device = algorithm, recipe, random_state, device
-        self.backbone = backbone
+        self.infer, self.backbone = infer, backbone
 
     def fit(
         self,
@@ -55,13 +59,18 @@ class RobustClassifier(GroupClassifier):
         attributes_val: Any = None,
         subjects: Any = None,
     ) -> Self:
-        """Validation rows serve early stopping and DFR. No internal split separates the rows of a subject."""
+        """Validation rows serve inference, early stopping and DFR. No internal split separates a subject's rows."""
         algorithm, recipe, device = (
             get_algorithm(self.algorithm),
             get_recipe(self.recipe),
             pick_device(self.device),
         )
         check_support([algorithm], recipe)
+        inferrer = None if self.infer is None else get_inferrer(self.infer)
+        if inferrer and (attributes is not None or attributes_val is not None):
+            raise ValueError("Give attributes or set infer=, not both.")
+        if X_val is not None and y_val is None and not inferrer:
+            raise ValueError("Validation rows need both X_val and y_val, unless infer= is set.")
         backbone, frozen, seed = self.backbone, None, seed_from(self.random_state)
         if isinstance(recipe, FineTune):
             recipe = recipe if backbone is None else replace(recipe, backbone=backbone)
@@ -80,5 +89,19 @@ class RobustClassifier(GroupClassifier):
             subjects=subjects,
             device=device,
         )
-        self._adopt(prepared, algorithm.fit(prepared.rows, recipe, seed, device))
+        rows = prepared.rows
+        if inferrer:
+            erm = recipe.train(rows, seed, device) if isinstance(recipe, FineTune) else None
+            rows, inferred = inferrer.regroup(rows, prepared.X_val, seed, erm)
+            self.attributes_, self.note_ = inferred.attributes, inferred.note
+        self._adopt(prepared, algorithm.fit(rows, recipe, seed, device))
         return self
+
+    def _state(self) -> tuple[Arrays, dict[str, Any]]:
+        if self.infer is None:
+            return {}, {}
+        return {"attributes": self.attributes_.astype(np.int16)}, {"note": self.note_}
+
+    def _load_state(self, arrays: Arrays, header: dict[str, Any]) -> None:
+        if "note" in header:
+            self.attributes_, self.note_ = arrays["attributes"].astype(np.int64), header["note"]

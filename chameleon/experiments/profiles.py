@@ -5,14 +5,16 @@
 # %% auto #0
 __all__ = ['check_parameters', 'Profile', 'start']
 
-# %% ../../nbs/experiments/profiles.ipynb #942e74b5
+# %% ../../nbs/experiments/profiles.ipynb #1cad6850
 import ast
 import configparser
+import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -36,7 +38,7 @@ def check_parameters(cells: Sequence[str] | None = None) -> None:
             for name in _assigned(injected):
                 lookup(name, _assigned(defaults), "notebook parameter")
 
-# %% ../../nbs/experiments/profiles.ipynb #99a21582
+# %% ../../nbs/experiments/profiles.ipynb #b4dd98df
 @dataclass(frozen=True)
 class Profile:
     """One section of `settings.ini`."""
@@ -47,6 +49,9 @@ class Profile:
 
     def numbers(self, key: str) -> list[int]:
         return [int(word) for word in lookup(key, self.values, "setting").split()]
+
+    def options(self, key: str) -> dict[str, Any]:
+        return json.loads(lookup(key, self.values, "setting"))
 
     def folder(self, key: str) -> Path:
         return self.root / lookup(key, self.values, "setting")
