@@ -40,7 +40,7 @@ def infer_kmeans(rows: Rows, seed: int, clusters: int = 2) -> Inferred:
         rows
     )
 
-# %% ../../nbs/attributes/clusters.ipynb #742c48b1
+# %% ../../nbs/attributes/clusters.ipynb #ad6b6aff
 def _grown(space: Space, classes: Scores, start: IntArray, values: int) -> tuple[Scores, Mixture]:
     last = guess(space.y, start, (space.classes, values))
     for _ in range(15):
@@ -73,7 +73,8 @@ def infer_clusters(rows: Rows, seed: int) -> Inferred:
         class_logits(space, classes),
         torch.from_numpy(averaging(space.y, space.classes)).float() @ space.Z,
     )
-    widest = leading_directions(space.Z - means[space.y])[1][:, -4:]
+    some = np.random.default_rng(seed).permutation(space.n)[:1024]
+    widest = leading_directions(space.Z[some].sub_(means[space.y[some]]))[1][:, -4:]
     starts = [
         (plain.argmax(axis=1), space.classes),
         *((side * 1, 2) for side in (space.Z @ widest).T.numpy() > 0),

@@ -45,7 +45,7 @@ def within_class(chances: FloatArray, y: IntArray, classes: int) -> FloatArray:
     weights = contrasts(chances - (chances @ averaging(y, classes).T)[:, y])
     return weights / (np.abs(weights).sum(axis=1, keepdims=True) + 1e-9)
 
-# %% ../../nbs/attributes/space.ipynb #6c865dc2
+# %% ../../nbs/attributes/space.ipynb #09535889
 def _squared_lengths(ridge: Ridge, Z: Tensor) -> FloatArray:
     """The diagonal of Z P Zᵀ, for rows that the ridge may not have seen."""
     inner = torch.linalg.solve_triangular(
@@ -94,12 +94,12 @@ class Space:
         self.X_val = rows.X[:0] if X_val is None else X_val
         codes = np.zeros(len(self.X_val), int) if y_val is None else y_val
         self.index_val = capped(codes, SAMPLE // 2, rng) if len(codes) else codes
-        sample = rows.take(self.index)
+        sample = rows if len(self.index) == len(rows) else rows.take(self.index)
         self.n, self.y, self.y_val = len(sample), sample.y, None if y_val is None else y_val[self.index_val]
         self.features = features = sample.standardised
         V = self.X_val[self.index_val]
         V = (V - features.centre.astype(V.dtype)) * features.gain.astype(V.dtype)
-        self.Z = torch.cat([features.Z, torch.from_numpy(V).float()])
+        self.Z = torch.cat([features.Z, torch.from_numpy(V).float()]) if len(V) else features.Z
         self.ridge = Ridge(features.Z, 2 * max(features.varying, 1))
         self.leverage = _squared_lengths(self.ridge, self.Z)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DOUBT', 'shortlist', 'Chameleon']
 
-# %% ../../nbs/estimators/chameleon.ipynb #4d45c5c6
+# %% ../../nbs/estimators/chameleon.ipynb #1dd7d2cd
 from collections import Counter
 from dataclasses import asdict, replace
 from typing import Any, ClassVar, Self
@@ -16,6 +16,7 @@ import torch
 
 from ..algorithms.balancing import ClassBalanced
 from ..algorithms.base import Algorithm, train
+from ..algorithms.paper import ERM, LogitCorrection
 from ..algorithms.registry import from_settings
 from ..attributes.caution import BUDGET, affordable_share
 from ..checks import FloatArray, check_count, encode_attributes
@@ -46,7 +47,7 @@ def shortlist(advice: Advice, selector: Selector, count: int) -> list[Algorithm]
             break
     return chosen
 
-# %% ../../nbs/estimators/chameleon.ipynb #a92c66d0
+# %% ../../nbs/estimators/chameleon.ipynb #556de310
 class Chameleon(GroupClassifier):
     """Choose a robust algorithm for the training set, and train it.
 
@@ -108,11 +109,14 @@ class Chameleon(GroupClassifier):
         self.attributes_ = values[rows.a]
         rows = rows.take(inferred.confident(rows)) if inferred and inferred.sure else rows
         self.advice_ = advise(rows, selector)
+        vars(prepared.rows).pop("standardised", None)  # inference may have cached a copy of the features
         expected = [
             (c, self.advice_.expected_regret[c.name]) for c in shortlist(self.advice_, selector, self.top)
         ]
         if inferred and not inferred.found:  # class balancing, unless held-out rows clearly favour another
-            others = [(c, DOUBT) for c, _ in expected if c.name != ClassBalanced().name]
+            others = [
+                (c, DOUBT) for c, _ in expected if not isinstance(c, ClassBalanced | ERM | LogitCorrection)
+            ]
             expected = [(ClassBalanced(), 0.0), *others][: self.top]
         sure = inferred is None or inferred.sure or not inferred.found
         self._adopt(

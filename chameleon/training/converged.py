@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['leading_directions', 'Converged']
 
-# %% ../../nbs/training/converged.ipynb #07107656
+# %% ../../nbs/training/converged.ipynb #433c491b
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -78,7 +78,14 @@ class _Penalised:
         self.batch.keep(columns)
         self.penalty, self.curvature = self.penalty[columns], self.curvature[columns]
 
-# %% ../../nbs/training/converged.ipynb #ef718603
+# %% ../../nbs/training/converged.ipynb #68fbbc3f
+def _parts(problem: Problem) -> list[Problem]:
+    """The objectives, in runs whose working arrays stay smaller than large features."""
+    rows, objectives = problem.rows, problem.objectives
+    width = max(max(rows.X.size // 16, 2**21) // (len(rows) * n_outputs(rows.n_classes)), 1)
+    return [replace(problem, objectives=objectives[i : i + width]) for i in range(0, len(objectives), width)]
+
+
 @dataclass(frozen=True)
 class Converged:
     """L-BFGS until the penalised loss is within about `tolerance` of its minimum."""
@@ -90,7 +97,7 @@ class Converged:
     max_steps: int = 2000
 
     def solve(self, problems: Sequence[Problem], device: torch.device) -> list[list[Linear]]:
-        return [self.solve_one(problem, device) for problem in problems]
+        return [[model for part in _parts(p) for model in self.solve_one(part, device)] for p in problems]
 
     @torch.no_grad()
     def solve_one(self, problem: Problem, device: torch.device) -> list[Linear]:
