@@ -21,15 +21,17 @@ from ..checks import FloatArray, IntArray
 from ..rows import Rows
 from ..training.converged import leading_directions
 
-# %% ../../nbs/attributes/clusters.ipynb #74dd6f65
+# %% ../../nbs/attributes/clusters.ipynb #a2eeaf6f
 def infer_kmeans(rows: Rows, seed: int, clusters: int = 2) -> Inferred:
-    """Each class in `clusters` clusters. Value 0 is the commonest of class 0."""
+    """Each class in `clusters` clusters of standardised features. Value 0 is the commonest of class 0."""
     from sklearn.cluster import KMeans
 
     attributes, sizes, reference = 0 * rows.y, rows.counts.sum(axis=1), None
     for label in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= clusters)]:
         with warnings.catch_warnings(action="ignore"):  # a class may have too few distinct rows
-            kmeans = KMeans(clusters, random_state=seed % 2**32).fit(rows.X[rows.y == label])
+            kmeans = KMeans(clusters, random_state=seed % 2**32).fit(
+                rows.standardised.Z.numpy()[rows.y == label]
+            )
         centres = kmeans.cluster_centers_ - kmeans.cluster_centers_.mean(axis=0)
         reference = centres if reference is None else reference
         attributes[rows.y == label] = linear_sum_assignment(centres @ reference.T, maximize=True)[1][

@@ -30,7 +30,7 @@ FEWEST_ROWS = 40
 MOST_CLASSES = 100
 Seed = int | np.random.RandomState | None
 
-# %% ../../nbs/estimators/inference.ipynb #6904bf59
+# %% ../../nbs/estimators/inference.ipynb #b2a81b71
 def too_few(rows: Rows) -> bool:
     """Whether there are too few rows, subjects or rows of some class to hold any out."""
     subjects = len(rows) if rows.subjects is None else len(np.unique(rows.subjects))
@@ -40,7 +40,8 @@ def too_few(rows: Rows) -> bool:
 class Inferrer(BaseEstimator):
     """After `fit`, for each training row: `attributes_`, the `confidence_` in it, whether it is in its class's
     `minority_`, and whether high-confidence selection has `kept_` it. `found_` says whether there are any groups
-    besides the classes, and `note_` says why. `p_value_` is that of the method's own test, if it has one.
+    besides the classes, `sure_` whether a validation set showed them to be spurious, and `note_` says why.
+    `p_value_` is that of the method's own test, if it has one.
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys(("X_val", "y_val", "subjects"), True)
@@ -81,7 +82,7 @@ class Inferrer(BaseEstimator):
         )
         self.minority_, self.head_, self._y = in_minority(result.grouped(rows)), result.head, rows.y
         self.found_, self.note_, self.p_value_ = result.found, result.note, result.p_value
-        self.n_features_in_ = self.inputs_.width
+        self.sure_, self.n_features_in_ = result.sure, self.inputs_.width
         return self
 
     def predict_proba(self, X: Any) -> FloatArray:

@@ -16,7 +16,7 @@ from ..descriptors.registry import PAPER_DESCRIPTORS
 from ..selectors.evaluation import MEASURES, evaluate, paired_difference, split_tasks
 from ..selectors.selector import Selector, train_selector
 
-# %% ../../nbs/experiments/selection.ipynb #ba93369d
+# %% ../../nbs/experiments/selection.ipynb #904f449d
 @dataclass(frozen=True)
 class Learned:
     """A selector that is trained afresh on each split, on at most `tasks` random tasks."""
@@ -42,28 +42,36 @@ SELECTORS = {"Regression": Learned("regression"), "MLC": Learned("mlc"), "PPL": 
 
 
 def score_methods(
-    meta: pd.DataFrame, methods: Mapping[str, str | Learned], seeds: Sequence[int], by: str = "task_id"
+    meta: pd.DataFrame,
+    methods: Mapping[str, str | Learned],
+    seeds: Sequence[int],
+    by: str = "task_id",
+    away: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """A row for each seed, method and held-out task. The split holds out whole values of the column `by`."""
+    """A row for each seed, method and held-out task. The split holds out whole values of the column `by`.
+
+    The tasks of `away`, if given, are scored in place of the held-out ones.
+    """
     tables = []
     for seed in seeds:
         seen, unseen = split_tasks(meta, by, seed=seed)
         trained = {name: m if isinstance(m, str) else m.train(seen, seed) for name, m in methods.items()}
-        tables.append(evaluate(unseen, trained).assign(seed=seed))
+        tables.append(evaluate(unseen if away is None else away, trained).assign(seed=seed))
     return pd.concat(tables, ignore_index=True)
 
-# %% ../../nbs/experiments/selection.ipynb #e0b04819
+# %% ../../nbs/experiments/selection.ipynb #b2ce062c
 def summarise(
-    scores: pd.DataFrame, published: Mapping[str, tuple[float | None, float]] | None = None
+    scores: pd.DataFrame | None, published: Mapping[str, tuple[float | None, float | None]] | None = None
 ) -> pd.DataFrame:
     """Each method's measures. `published` adds the paper's (accuracy, error), in columns of their own."""
+    columns = ["published accuracy", "published error"]
+    quoted = pd.DataFrame.from_dict(dict(published or {}), "index", columns=columns, dtype=float)
+    if scores is None:
+        return quoted.rename_axis("method").assign(note="not run")
     by_seed = 100 * scores.groupby(["method", "seed"], sort=False)[list(MEASURES)].mean()
     table = by_seed.groupby("method", sort=False).agg(["mean", "std"])
     table.columns = [measure if kind == "mean" else f"{measure} sd" for measure, kind in table.columns]
-    if published is None:
-        return table
-    columns = ["published accuracy", "published error"]
-    return table.join(pd.DataFrame.from_dict(dict(published), "index", columns=columns, dtype=float))
+    return table if published is None else table.join(quoted)
 
 
 def gains(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['celeba_images', 'tuning_metas']
 
-# %% ../../nbs/experiments/tuning.ipynb #e632c3bb
+# %% ../../nbs/experiments/tuning.ipynb #a31890c4
 import warnings
 
 import pandas as pd
@@ -15,12 +15,14 @@ from ..data.celeba import PAPER_PAIRS, load_celeba
 from ..data.dataset import Dataset
 from ..data.files import data_root
 from .grids import some_of
+from .image_sets import thinned
 from .profiles import Profile
 from ..metadataset.builder import build_meta_dataset
 from ..tasks.pools import resampled_tasks
+from ..tasks.task import Task
 from ..training.finetune import FineTune
 
-# %% ../../nbs/experiments/tuning.ipynb #a2bb71a5
+# %% ../../nbs/experiments/tuning.ipynb #a273c115
 def celeba_images(pair: str) -> Dataset:
     """CelebA's images; those of the folder `celeba-sample`, where there is one."""
     sample = data_root() / "celeba-sample"
@@ -29,10 +31,9 @@ def celeba_images(pair: str) -> Dataset:
 
 def tuning_metas(profile: Profile) -> dict[str, pd.DataFrame]:
     """The five algorithms on a random sample of tasks, by each way of training."""
-    tasks, every = [], profile.numbers("every_nth_image")[0]
+    tasks: list[Task] = []
     for pair in PAPER_PAIRS:
-        data = celeba_images(pair)
-        data = data.take(slice(None, None, min(every, 10)))  # type: ignore[arg-type]
+        data = thinned(celeba_images(pair), profile)
         grid = profile.numbers("tuning_sizes"), profile.shifts, profile.task_seed, data.name
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*skipped")
