@@ -20,7 +20,14 @@ from benchmarks.timing import timed
 from chameleon.rows import Rows
 from chameleon.training.converged import Converged
 
-SHAPES = [(200, 10, 2), (10_000, 512, 2), (10_000, 512, 10), (100_000, 64, 2), (1_000_000, 64, 2), (5_000, 20_000, 2)]
+SHAPES = [
+    (200, 10, 2),
+    (10_000, 512, 2),
+    (10_000, 512, 10),
+    (100_000, 64, 2),
+    (1_000_000, 64, 2),
+    (5_000, 20_000, 2),
+]
 
 
 def correlated_rows(n: int, d: int, classes: int, seed: int = 0) -> Rows:
@@ -28,7 +35,9 @@ def correlated_rows(n: int, d: int, classes: int, seed: int = 0) -> Rows:
     rng = np.random.default_rng(seed)
     y = rng.integers(classes, size=n)
     a = np.where(rng.random(n) < 0.9, y % 2, 1 - y % 2)
-    factors = rng.normal(size=(n, 64)) + 0.3 * rng.normal(size=(classes, 64))[y] + 0.4 * rng.normal(size=(2, 64))[a]
+    factors = (
+        rng.normal(size=(n, 64)) + 0.3 * rng.normal(size=(classes, 64))[y] + 0.4 * rng.normal(size=(2, 64))[a]
+    )
     mixing = rng.normal(size=(64, d)) / np.sqrt(np.arange(1, 65))[:, None]
     X = rng.standard_normal((n, d), dtype=np.float32)
     X += factors.astype(np.float32) @ mixing.astype(np.float32)
@@ -37,17 +46,25 @@ def correlated_rows(n: int, d: int, classes: int, seed: int = 0) -> Rows:
 
 def compare(rows: Rows, whole: bool) -> dict[str, float]:
     weights = 1 / rows.group_size / np.count_nonzero(rows.counts)
-    penalty, repeats = Converged().strength * rows.X.shape[1] * (weights @ weights), 5 if rows.X.size < 1e7 else 2
+    penalty, repeats = (
+        Converged().strength * rows.X.shape[1] * (weights @ weights),
+        5 if rows.X.size < 1e7 else 2,
+    )
     spread = StandardScaler().fit(rows.X).scale_
 
     def loss(model: Any, weight: Any) -> float:
-        return log_loss(rows.y, model.predict_proba(rows.X), sample_weight=weights) + penalty * (weight**2).sum() / 2
+        return (
+            log_loss(rows.y, model.predict_proba(rows.X), sample_weight=weights)
+            + penalty * (weight**2).sum() / 2
+        )
 
     def peer(model: Any) -> Any:
         pipeline = make_pipeline(StandardScaler(), model)
         return pipeline.fit(rows.X, rows.y, **{f"{pipeline.steps[1][0]}__sample_weight": weights * len(rows)})
 
-    ours, model = timed(lambda: ch.RobustClassifier("reweight", device="cpu").fit(rows.X, rows.y, rows.a), repeats)
+    ours, model = timed(
+        lambda: ch.RobustClassifier("reweight", device="cpu").fit(rows.X, rows.y, rows.a), repeats
+    )
     for tolerance in (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5):
         logistic = LogisticRegression(C=1 / penalty / len(rows), tol=tolerance, max_iter=2000)
         gap = loss(peer(logistic), logistic.coef_) - loss(model, model.model_.weight * spread)
@@ -66,9 +83,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true", help="skip the inputs over 100 MB")
     shapes = SHAPES[:4] if parser.parse_args().small else SHAPES
-    warnings.simplefilter("ignore")  # LogisticRegressionCV's defaults do not converge at its weakest penalties
+    warnings.simplefilter(
+        "ignore"
+    )  # LogisticRegressionCV's defaults do not converge at its weakest penalties
     results = {(n, d, k): compare(correlated_rows(n, d, k), whole=n * d < 1e7) for n, d, k in shapes}
-    print(pd.DataFrame(results).T.rename_axis(["rows", "features", "classes"]).to_string(float_format="{:.3g}".format))
+    print(
+        pd.DataFrame(results)
+        .T.rename_axis(["rows", "features", "classes"])
+        .to_string(float_format="{:.3g}".format)
+    )
 
 
 if __name__ == "__main__":

@@ -234,3 +234,12 @@ def test_the_gpu_agrees_with_the_cpu():
     backbone = load_backbone("resnet18", pretrained=False, size=64)
     on_cpu = ch.embed(PIXELS, backbone, device="cpu", precision="float32", cache=False)
     assert cosines(ch.embed(PIXELS, backbone, device="cuda", cache=False), on_cpu).min() > 0.999
+
+
+def test_sizes_past_the_limits_are_refused_before_any_work(tmp_path):
+    for call in (lambda: ch.embed([tmp_path / "absent.png"], size=5000), lambda: ch.FineTune(size=5000)):
+        with pytest.raises(ValueError, match="at most 4,096"):
+            call()
+    Image.new("1", (14_000, 14_000)).save(tmp_path / "huge.png")
+    with pytest.raises(ValueError, match=r"huge\.png.*exceeds limit"):
+        ch.embed([tmp_path / "huge.png"], torch.nn.Flatten(), size=8, cache=False)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PREPROCESSING', 'SHARD_ROWS', 'Features', 'image_sources', 'embed']
 
-# %% ../../nbs/backbones/embedding.ipynb #326770b4
+# %% ../../nbs/backbones/embedding.ipynb #59d8fefc
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -20,7 +20,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from .cache import cache_root, cached_rows, content_key, store_rows
-from .catalog import BACKBONES, IMAGE_SIZE
+from .catalog import BACKBONES, IMAGE_SIZE, check_side
 from .features import open_npy, read_features
 from .images import list_images, square_pixels
 from ..checks import T, check_count, lookup, to_numpy
@@ -145,7 +145,7 @@ class _Output:
             self.features[copy] = self.features[original[copy]]
         return self.features
 
-# %% ../../nbs/backbones/embedding.ipynb #7d6e4802
+# %% ../../nbs/backbones/embedding.ipynb #d7e031c8
 def embed(
     images: Any,
     backbone: Any = "resnet18",
@@ -168,7 +168,7 @@ def embed(
     precision: "auto", "float32" or "bfloat16".
     """
     lookup(precision, dict.fromkeys(("auto", "float32", "bfloat16")), "precision")
-    size = size if size is None else check_count(size, "size")
+    size = size if size is None else check_side(size)
     batch_size = batch_size if batch_size is None else check_count(batch_size, "batch_size")
     model = None if isinstance(backbone, str) else _load(backbone, size)
     identity = (

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['IMAGENET_MEAN', 'IMAGENET_STD', 'Backbone', 'load_backbone', 'frozen']
 
-# %% ../../nbs/backbones/models.ipynb #26abe032
+# %% ../../nbs/backbones/models.ipynb #f953e843
 import copy
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -14,13 +14,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .catalog import BACKBONES, IMAGE_SIZE
-from ..checks import check_count, lookup
+from .catalog import BACKBONES, IMAGE_SIZE, check_side
+from ..checks import lookup
 from ..storage import digest
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
-# %% ../../nbs/backbones/models.ipynb #507527fb
+# %% ../../nbs/backbones/models.ipynb #38fc0509
 class Backbone(nn.Module):
     """Pixels from 0 to 255, (n, height, width, 3), to float32 features (n, width).
 
@@ -39,7 +39,7 @@ class Backbone(nn.Module):
         name: str | None = None,
     ) -> None:
         super().__init__()
-        self.network, self.size, self.name = network, check_count(size, "size"), name
+        self.network, self.size, self.name = network, check_side(size), name
         self.halved = False
         for buffer, values in (("mean", mean), ("std", std)):
             self.register_buffer(buffer, 255 * torch.tensor(values, dtype=torch.float32).view(-1, 1, 1))
@@ -82,7 +82,7 @@ class Backbone(nn.Module):
             self.size, *(t.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy() for t in tensors)
         )
 
-# %% ../../nbs/backbones/models.ipynb #a19753d3
+# %% ../../nbs/backbones/models.ipynb #556b41d2
 def _create(name: str, pretrained: bool, size: int | None, seed: int) -> nn.Module:
     arguments = copy.deepcopy(lookup(name, BACKBONES, "backbone"))
     if size and "img_size" in arguments:
@@ -98,7 +98,7 @@ def load_backbone(
     backbone: str | nn.Module = "resnet18", pretrained: bool = True, size: int | None = None, seed: int = 0
 ) -> Backbone:
     """A fresh backbone in evaluation mode, for images of side `size`. `seed` draws weights that are not pretrained."""
-    size = size if size is None else check_count(size, "size")
+    size = size if size is None else check_side(size)
     if isinstance(backbone, Backbone):
         twin = copy.deepcopy(backbone).eval()
         twin.size = size or twin.size

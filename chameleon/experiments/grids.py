@@ -75,9 +75,9 @@ def celeba_meta(profile: Profile, backbone: str) -> pd.DataFrame:
     meta.attrs["skipped"] = len(tasks.skipped)
     return meta
 
-# %% ../../nbs/experiments/grids.ipynb #81146611
+# %% ../../nbs/experiments/grids.ipynb #f121e6fb
 def coco_meta(profile: Profile, backbone: str) -> tuple[pd.DataFrame, Tasks] | None:
-    """The five algorithms on COCO's tasks, with those tasks. None if COCO is absent, or only a sample of it is there."""
+    """The five algorithms on COCO's tasks, with those tasks. None if COCO is absent or only a sample."""
     try:
         coco = load_coco()
     except FileNotFoundError:

@@ -6,7 +6,7 @@
 __all__ = ['SETS', 'PHOTOGRAPHS', 'FIVE', 'PUBLISHED', 'Published', 'thinned', 'images', 'second_stage', 'features',
            'network_recipe']
 
-# %% ../../nbs/experiments/image_sets.ipynb #1d6d3207
+# %% ../../nbs/experiments/image_sets.ipynb #1a80ba9b
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from ..data.celeba import load_celeba
 from ..data.dataset import Dataset
 from ..data.generated import colored_mnist, mcolor, mnist_cifar, mnist_fashion, toy
 from ..data.waterbirds import load_waterbirds
+from ..devices import has_bfloat16, pick_device
 from .grids import celeba_features
 from .profiles import Profile
 from ..training.finetune import ConvNet, FineTune
@@ -59,7 +60,7 @@ PUBLISHED = {
     "CelebA": Published("resnet50", 1e-3, 1e-4, 50, 16, (4, 4), 0.0),
 }
 
-# %% ../../nbs/experiments/image_sets.ipynb #317c170c
+# %% ../../nbs/experiments/image_sets.ipynb #d30df314
 def thinned(data: Dataset, profile: Profile) -> Dataset:
     """Every nth row, as the profile says, but at least 300."""
     every = min(profile.numbers("every_nth_image")[0], max(len(data) // 300, 1))
@@ -85,7 +86,8 @@ def features(name: str, seed: int, profile: Profile) -> Dataset:
     data = images(name, seed, profile)
     if name in (*PHOTOGRAPHS, "Toy"):
         return data.embedded("clip", crop=True)
-    parts = [embed(data.inputs, second_stage(), size=56)]
+    precision = "bfloat16" if has_bfloat16(pick_device()) else "float32"
+    parts = [embed(data.inputs, second_stage(), size=56, precision=precision)]
     parts += [embed(data.inputs, "dinov2", size=84)] if name == "MNIST-CIFAR" else []
     return replace(data, inputs=np.hstack(parts))
 

@@ -21,9 +21,9 @@ from .hidden import LABELS, given, scored
 from .profiles import Profile
 from ..rows import rank_within
 
-# %% ../../nbs/experiments/without_attributes.ipynb #55e6b8de
+# %% ../../nbs/experiments/without_attributes.ipynb #cfcc0dff
 def resplit(data: Dataset, agreement: float, size: int, seed: int) -> Dataset:
-    """`size` training rows whose attribute equals the label this often, and a quarter as many balanced validation rows."""
+    """`size` training rows with this share of y = a, and a quarter as many balanced validation rows."""
     rows, test = data.rows(), data.splits == "test"
     rank = rank_within(np.where(data.splits == "train", rows.groups, -1), np.random.default_rng(seed))
     count = np.rint(size / 2 * np.where(rows.y == rows.a, agreement, 1 - agreement))

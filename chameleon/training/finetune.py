@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['with_validation', 'FineTune', 'ConvNet']
 
-# %% ../../nbs/training/finetune.ipynb #f9df0904
+# %% ../../nbs/training/finetune.ipynb #201e5bee
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..checks import FloatArray, check_count, lookup
+from ..backbones.catalog import check_side
+from ..checks import FloatArray, lookup
 from ..rows import Rows, hold_out
 from ..storage import digest
 from .checkpoints import as_arrays
@@ -48,7 +49,7 @@ def with_validation(rows: Rows, share: float, seed: int) -> Rows:
     split = replace(rows.take(~held), validation=replace(rows.take(held), validation=None))
     return split if can_select(split) else rows
 
-# %% ../../nbs/training/finetune.ipynb #ffc2d3a5
+# %% ../../nbs/training/finetune.ipynb #2bbf8122
 @dataclass(frozen=True, kw_only=True)
 class FineTune(Schedule):
     """A `Schedule`, and the network that it trains.
@@ -74,7 +75,7 @@ class FineTune(Schedule):
         if not 0 <= self.hold_out <= 0.5:
             raise ValueError(f"hold_out must be a share from 0 to 0.5, not {self.hold_out!r}.")
         if self.size is not None:
-            vars(self)["size"] = check_count(self.size, "size")
+            vars(self)["size"] = check_side(self.size)
         if isinstance(self.backbone, nn.Module):
             vars(self)["weights"] = digest(*as_arrays(self.backbone.state_dict()).values())
         else:
