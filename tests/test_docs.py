@@ -17,7 +17,7 @@ from tests.test_own_data import write_patients
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-OFFLINE = {"README.md", "own_data.md", "extending.md"}
+OFFLINE = {"README.md", "own_data.md", "extending.md", "hidden_groups.md"}
 
 
 def code_of(page):
