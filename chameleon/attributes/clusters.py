@@ -42,7 +42,7 @@ def infer_kmeans(rows: Rows, seed: int, clusters: int = 2) -> Inferred:
         rows
     )
 
-# %% ../../nbs/attributes/clusters.ipynb #ad6b6aff
+# %% ../../nbs/attributes/clusters.ipynb #3821edac
 def _grown(space: Space, classes: Scores, start: IntArray, values: int) -> tuple[Scores, Mixture]:
     last = guess(space.y, start, (space.classes, values))
     for _ in range(15):
@@ -54,17 +54,17 @@ def _grown(space: Space, classes: Scores, start: IntArray, values: int) -> tuple
     return scores, mixture
 
 
-def _gain(space: Space, plain: FloatArray, scores: Scores, mixture: Mixture) -> float:
-    """The mean gain in accuracy over the groups. One of under 30 rows counts for less."""
+def _merit(space: Space, plain: FloatArray, scores: Scores, mixture: Mixture) -> tuple[float, float]:
+    """The most that any class's minority gains in accuracy; and if the clusters are sharp, their purity."""
     robust, by_value = (scores.logits(*head) for head in (mixture.label_head(), mixture.attribute_head()))
-    share, groups = (
-        affordable_share(space.y, plain, robust),
-        space.y * by_value.shape[1] + by_value.argmax(axis=1),
+    y, share = space.y, affordable_share(space.y, plain, robust)
+    gained = (((1 - share) * plain + share * robust).argmax(axis=1) == y) * 1.0 - (plain.argmax(axis=1) == y)
+    rare = by_value.argmax(axis=1) != mixture.shares.argmax(axis=1)[y]
+    gain, purity = (
+        np.max(np.bincount(y, gained * rare) / np.maximum(np.bincount(y, rare), 30)),
+        mixture.purity.mean(),
     )
-    gained = (((1 - share) * plain + share * robust).argmax(axis=1) == space.y) * 1.0 - (
-        plain.argmax(axis=1) == space.y
-    )
-    return float(np.average(gained, weights=1 / np.maximum(np.bincount(groups)[groups], 30)))
+    return float(gain), float(purity * (mixture.separation > 9 and purity < 0.98))
 
 
 def infer_clusters(rows: Rows, seed: int) -> Inferred:
@@ -83,14 +83,12 @@ def infer_clusters(rows: Rows, seed: int) -> Inferred:
     ]
     found = [_grown(space, classes, *start) for start in starts]
     valleys = [min(len(found) * mixture.valley, 1) for _, mixture in found]
-    gains = [
-        _gain(space, plain, *one) if valley < LEVEL else -1
-        for one, valley in zip(found, valleys, strict=True)
-    ]
-    if max(gains) < 0.01:
-        why = "No clusters were found" + " that a plain model serves unevenly" * (min(valleys) < LEVEL)
+    merits = {i: _merit(space, plain, *one) for i, one in enumerate(found) if valleys[i] < LEVEL}
+    useful = [(purity, gain, i) for i, (gain, purity) in merits.items() if gain > 0.02]
+    if not useful:
+        why = "No clusters were found" + " that a plain model serves unevenly" * bool(merits)
         return Inferred.nothing(rows, why, min(valleys))
-    scores, mixture = found[best := int(np.argmax(gains))]
+    scores, mixture = found[best := max(useful)[2]]
     head, logits, _ = space.head(scores, *mixture.attribute_head())
     note = "The attributes are clusters that cut across the classes."
     return Inferred(softmax(logits, axis=1), note, head, valleys[best], mixture.purity).checked(rows)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['infer_disk']
 
-# %% ../../nbs/attributes/disk.ipynb #0744573c
+# %% ../../nbs/attributes/disk.ipynb #a869a72d
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from .heads import fit_head
-from .inferred import Inferred
+from .inferred import LEVEL, Inferred
 from .mixture import Mixture, Part, fit_mixture, guess
 from .signal import Signal, margin_drop
 from .space import Scores, Space, averaging, class_logits, contrasts, within_class
@@ -44,7 +44,7 @@ def _sharpened(space: Space, scores: Scores, mixture: Mixture) -> tuple[Scores, 
     second = _fit(space, sharper, y, a)
     return (sharper, second) if second.separation > max(1.25 * mixture.separation, 4) else (scores, mixture)
 
-# %% ../../nbs/attributes/disk.ipynb #6f848c47
+# %% ../../nbs/attributes/disk.ipynb #b0722a38
 def _plausible(mixture: Mixture) -> bool:
     return mixture.purity.mean() < 0.98 or mixture.valley < 0.05
 
@@ -60,12 +60,19 @@ def _refined(space: Space, scores: Scores, cells: IntArray, first: IntArray) -> 
         (_fit(space, scores, *start) for start in ((other, first), (first, other))),
         key=lambda m: -m.likelihood,
     )
-    apart = np.abs(rough[0].guess.attributes - rough[1].guess.attributes).sum() / n
-    clear = apart < 0.2 * (1 - rough[0].purity.mean()) or rough[0].likelihood > rough[1].likelihood + 0.012
-    best, mixture = _sharpened(space, scores, rough[0])
-    if not _plausible(mixture) and rough[1].separation > 2.5:
-        (best, mixture), clear = _sharpened(space, scores, rough[1]), True
-    return best, mixture, bool(clear and _plausible(mixture) and mixture.separation > 2.5)
+    differ = np.abs(rough[0].guess.attributes - rough[1].guess.attributes).sum() > 0.2 * n * (
+        1 - rough[0].purity.mean()
+    )
+    clear = not differ or rough[0].likelihood > rough[1].likelihood + 0.012
+    best = _sharpened(space, scores, rough[0])
+    if differ and rough[1].separation > 2.5:
+        rival = _sharpened(space, scores, rough[1])
+        if not _plausible(best[1]):
+            best, clear = rival, True
+        elif max(best[1].valley, rival[1].valley) < LEVEL and rival[1].purity.mean() < 0.98:
+            lead = best[1].purity.mean() - rival[1].purity.mean()
+            best, clear = best if lead > 0 else rival, abs(lead) < 0.1
+    return *best, bool(clear and _plausible(best[1]) and best[1].separation > 2.5)
 
 # %% ../../nbs/attributes/disk.ipynb #928c588d
 def _explains(space: Space, core: FloatArray, plain: FloatArray, signal: Signal) -> bool:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SMALLEST_DROP', 'Signal', 'margin_drop']
 
-# %% ../../nbs/attributes/signal.ipynb #6ffd28b1
+# %% ../../nbs/attributes/signal.ipynb #d96b134f
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from .inferred import LEVEL
 from .space import averaging
 from ..checks import FloatArray, IntArray
 
-SMALLEST_DROP = 0.03  # below this, repeated subjects or a new camera explain it as well
+SMALLEST_DROP = 0.015  # below this, repeated subjects or a new camera explain it as well
 
 # %% ../../nbs/attributes/signal.ipynb #9401dfff
 class Signal(NamedTuple):

@@ -16,7 +16,6 @@ import torch
 
 from ..algorithms.balancing import ClassBalanced
 from ..algorithms.base import Algorithm, train
-from ..algorithms.paper import ERM, LogitCorrection
 from ..algorithms.registry import from_settings
 from ..attributes.caution import BUDGET, affordable_share
 from ..checks import FloatArray, check_count, encode_attributes
@@ -47,7 +46,7 @@ def shortlist(advice: Advice, selector: Selector, count: int) -> list[Algorithm]
             break
     return chosen
 
-# %% ../../nbs/estimators/chameleon.ipynb #556de310
+# %% ../../nbs/estimators/chameleon.ipynb #b8887399
 class Chameleon(GroupClassifier):
     """Choose a robust algorithm for the training set, and train it.
 
@@ -113,11 +112,7 @@ class Chameleon(GroupClassifier):
         expected = [
             (c, self.advice_.expected_regret[c.name]) for c in shortlist(self.advice_, selector, self.top)
         ]
-        if inferred and not inferred.found:  # class balancing, unless held-out rows clearly favour another
-            others = [
-                (c, DOUBT) for c, _ in expected if not isinstance(c, ClassBalanced | ERM | LogitCorrection)
-            ]
-            expected = [(ClassBalanced(), 0.0), *others][: self.top]
+        expected = [(ClassBalanced(), 0.0)] if inferred and not inferred.found else expected
         sure = inferred is None or inferred.sure or not inferred.found
         self._adopt(
             prepared, self._choose(rows, expected, from_settings(selector.recipe), sure, seed, device)
@@ -139,7 +134,7 @@ class Chameleon(GroupClassifier):
         candidates = [candidate for candidate, _ in ranked[: 1 if few else None]]
         expected = pd.Series({candidate.name: regret for candidate, regret in ranked[: len(candidates)]})
         self.algorithm_, self.checks_ = candidates[0].name, expected.to_frame("expected_regret")
-        if len(candidates) == 1 and sure:
+        if (few or self.top == 1) and sure:
             self.notes_.append(
                 f"{'Too few rows' if few else 'Not asked'} to cross-validate: the first candidate was taken."
             )
@@ -163,7 +158,7 @@ class Chameleon(GroupClassifier):
         self.checks_ = self.checks_.assign(
             held_out_error=errors, sd=covariance.diagonal() ** 0.5, updated_regret=regret
         )
-        self.notes_.append(f"Checked {len(candidates)} candidates by {'' if models else 'cross-'}validation.")
+        self.notes_.append(f"Checked {', '.join(expected.index)} by {'' if models else 'cross-'}validation.")
         model = models[best] if models else candidates[best].fit(rows, recipe, seed, device)
         if not sure:
             return self._cautious(
