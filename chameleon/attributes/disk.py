@@ -87,7 +87,7 @@ def _explains(space: Space, core: FloatArray, plain: FloatArray, signal: Signal)
     left = margin_drop(core, space.y, _cells(space, core))
     return bool(kept > needed * whole and (left.drop < signal.drop / 2 or left.p_value > 0.05))
 
-# %% ../../nbs/attributes/disk.ipynb #e431c39f
+# %% ../../nbs/attributes/disk.ipynb #91a6ef09
 def infer_disk(
     rows: Rows,
     X_val: NDArray[Any],
@@ -114,17 +114,18 @@ def infer_disk(
     scores = space.extended(classes, contrasts(np.c_[train, -held] * both)) if refine else space.whole()
     fitted = fit_head(space, scores, gamma, estimator, rng, 10 if refine and estimator == "exact" else 100)
     selection: dict[str, Any] = {"alpha": 0.9 if alpha is None else alpha}
-    sure = y_val is not None
+    sure, explained = y_val is not None, True
     if refine:
         scores, mixture, sure = _refined(space, scores, cells, scores.logits(*fitted).argmax(axis=1))
         fitted = mixture.attribute_head()
         selection = {"alpha": mixture.purity, "expected": mixture.shares} if alpha is None else selection
-        if not _explains(space, scores.logits(*mixture.label_head()), plain, signal):
-            return Inferred.nothing(
-                rows, "The validation rows are harder, but no attribute explains it", signal.p_value
-            )
+        explained = _explains(space, scores.logits(*mixture.label_head()), plain, signal)
     note = f"DISK found groups: a plain model loses {signal.drop:.0%} of its margin in validation."
     note += "" if sure else " Without y_val, it is not sure which feature is the spurious one."
     head, logits, held_logits = space.head(scores, *fitted)
     result = Inferred(softmax(logits, axis=1), note, head, signal.p_value, sure=sure, **selection)
-    return replace(result, validation=held_logits.argmax(axis=1)).checked(rows)
+    result = replace(result, validation=held_logits.argmax(axis=1)).checked(rows)
+    if explained:
+        return result
+    why = "The validation rows are harder, but no attribute explains it"
+    return replace(Inferred.nothing(rows, why, signal.p_value), unexplained=result)

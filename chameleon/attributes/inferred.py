@@ -18,7 +18,7 @@ from ..training.linear import Linear
 LEVEL = 0.001  # the chance that a test takes noise for groups
 FALLBACK = ": falling back to class balancing."
 
-# %% ../../nbs/attributes/inferred.ipynb #e45f5768
+# %% ../../nbs/attributes/inferred.ipynb #1ad280a4
 def in_minority(rows: Rows) -> BoolArray:
     """Whether each row's attribute differs from the commonest one of its class."""
     return rows.a != rows.counts.argmax(axis=1)[rows.y]
@@ -31,6 +31,7 @@ class Inferred:
     `head` scores new rows, and `validation` holds the validation rows' attributes. `p_value` is that of the method's
     own test. `alpha` is the confidence that a minority row needs, for each class. `sure` says that a validation
     set showed the attribute to be spurious. `expected` (classes, values) estimates each group's share of its class.
+    `unexplained` holds groups that were rejected because the features show nothing else that predicts the label.
     """
 
     probabilities: FloatArray
@@ -41,6 +42,7 @@ class Inferred:
     validation: IntArray | None = None
     sure: bool = False
     expected: FloatArray | float = 0.0
+    unexplained: "Inferred | None" = None
 
     @classmethod
     def nothing(cls, rows: Rows, why: str, p_value: float = np.nan) -> Self:

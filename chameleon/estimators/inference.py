@@ -30,7 +30,7 @@ FEWEST_ROWS = 40
 MOST_CLASSES = 100
 Seed = int | np.random.RandomState | None
 
-# %% ../../nbs/estimators/inference.ipynb #b2a81b71
+# %% ../../nbs/estimators/inference.ipynb #b219c117
 def too_few(rows: Rows) -> bool:
     """Whether there are too few rows, subjects or rows of some class to hold any out."""
     subjects = len(rows) if rows.subjects is None else len(np.unique(rows.subjects))
@@ -68,6 +68,9 @@ class Inferrer(BaseEstimator):
         else:
             features = None if X_val is None else network.features(X_val)
             result = self.infer(replace(rows, X=network.features(rows.X)), features, seed)
+            result = (
+                result.unexplained or result
+            )  # a network that took the shortcut may have learnt nothing else
         return result.grouped(rows).take(result.confident(rows)), result
 
     def fit(self, X: Any, y: Any, X_val: Any = None, y_val: Any = None, *, subjects: Any = None) -> Self:
