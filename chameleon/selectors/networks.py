@@ -18,14 +18,18 @@ from torch import Tensor
 
 Arrays = dict[str, NDArray[Any]]
 
-# %% ../../nbs/selectors/networks.ipynb #1d09725f
-def forward(weights: Mapping[str, Any], inputs: Any) -> Any:
-    """Outputs (networks, rows, outputs), from NumPy arrays or tensors alike."""
+# %% ../../nbs/selectors/networks.ipynb #34be6870
+def _layers(weights: Mapping[str, Tensor], x: Tensor) -> Tensor:
+    x = x.expand(len(weights["bias0"]), -1, -1)
     for layer in range(len(weights) // 2):
-        inputs = (inputs.clip(min=0) if layer else inputs) @ weights[f"weight{layer}"] + weights[
-            f"bias{layer}"
-        ]
-    return inputs
+        x = torch.baddbmm(weights[f"bias{layer}"], x.relu_() if layer else x, weights[f"weight{layer}"])
+    return x
+
+
+def forward(weights: Arrays, inputs: NDArray[Any]) -> NDArray[Any]:
+    """Outputs (networks, rows, outputs) for `inputs` (rows, features)."""
+    tensors = {name: torch.tensor(values, dtype=torch.float64) for name, values in weights.items()}
+    return _layers(tensors, torch.tensor(np.ascontiguousarray(inputs), dtype=torch.float64)).numpy()
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,6 @@ class Network:
                 10 * (step + 1) / steps, 1 - step / steps
             )
             optimiser.zero_grad()
-            loss(forward(weights, X[rows]), Y[rows]).backward()
+            loss(_layers(weights, X[rows]), Y[rows]).backward()
             optimiser.step()
         return {name: weight.detach().numpy() for name, weight in weights.items()}
