@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = ['infer_kmeans', 'infer_clusters']
 
-# %% ../../nbs/attributes/clusters.ipynb #6642dab9
+# %% ../../nbs/attributes/clusters.ipynb #1e7889c9
 import warnings
 
 import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
+from torch import Tensor
+from torch.nn.functional import normalize
 
 from .caution import affordable_share
 from .inferred import LEVEL, Inferred
@@ -42,7 +44,31 @@ def infer_kmeans(rows: Rows, seed: int, clusters: int = 2) -> Inferred:
         rows
     )
 
-# %% ../../nbs/attributes/clusters.ipynb #3821edac
+# %% ../../nbs/attributes/clusters.ipynb #82a0bd49
+def _most_split(Z: Tensor) -> Tensor:
+    """The direction along which the centred rows `Z` keep furthest from their mean, for their variance."""
+    variances, axes = leading_directions(Z)
+    axes = axes / (variances + 1e-3 * variances[-1] + 1e-9).sqrt()
+    white, turned = Z @ axes, torch.eye(axes.shape[1])
+    for _ in range(20):  # 2-means on whitened axes, from each axis at once
+        turned = normalize(white.T @ (white @ turned).sign(), dim=0)
+    return axes @ turned[:, (white @ turned).abs().mean(0).argmax()]
+
+
+def _starts(space: Space, rng: np.random.Generator) -> list[IntArray]:
+    """Ways to cut the sample in two."""
+    means, some = (
+        torch.from_numpy(averaging(space.y, space.classes)).float() @ space.Z,
+        rng.permutation(space.n),
+    )
+    widest = leading_directions(space.Z[some[:1024]].sub_(means[space.y[some[:1024]]]))[1][:, -3:]
+    sides = list((space.Z @ widest).T)
+    for label in np.argsort(-np.bincount(space.y), kind="stable")[:2]:
+        direction = _most_split(space.Z[some[space.y[some] == label][:2048]].sub_(means[label]))
+        sides.append(space.Z @ direction - means[label] @ direction)
+    return [(side > 0).long().numpy() for side in sides]
+
+
 def _grown(space: Space, classes: Scores, start: IntArray, values: int) -> tuple[Scores, Mixture]:
     last = guess(space.y, start, (space.classes, values))
     for _ in range(15):
@@ -69,18 +95,10 @@ def _merit(space: Space, plain: FloatArray, scores: Scores, mixture: Mixture) ->
 
 def infer_clusters(rows: Rows, seed: int) -> Inferred:
     """The clusters that cut across the classes and matter most, if there are any."""
-    space = Space(rows, np.random.default_rng(seed))
+    space = Space(rows, rng := np.random.default_rng(seed))
     classes = space.class_scores()
-    plain, means = (
-        class_logits(space, classes),
-        torch.from_numpy(averaging(space.y, space.classes)).float() @ space.Z,
-    )
-    some = np.random.default_rng(seed).permutation(space.n)[:1024]
-    widest = leading_directions(space.Z[some].sub_(means[space.y[some]]))[1][:, -4:]
-    starts = [
-        (plain.argmax(axis=1), space.classes),
-        *((side * 1, 2) for side in (space.Z @ widest).T.numpy() > 0),
-    ]
+    plain = class_logits(space, classes)
+    starts = [(plain.argmax(axis=1), space.classes), *((side, 2) for side in _starts(space, rng))]
     found = [_grown(space, classes, *start) for start in starts]
     valleys = [min(len(found) * mixture.valley, 1) for _, mixture in found]
     merits = {i: _merit(space, plain, *one) for i, one in enumerate(found) if valleys[i] < LEVEL}
