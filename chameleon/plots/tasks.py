@@ -66,7 +66,7 @@ def plot_feasible_region(shifts: Iterable[Shift] = ()) -> Figure:
         axes.set_box_aspect(None, zoom=0.88)
     return figure
 
-# %% ../../nbs/plots/tasks.ipynb #056c7576
+# %% ../../nbs/plots/tasks.ipynb #04141281
 def draw_groups(axes: Axes, rows: Rows, size: float = 9) -> None:
     """Rows of two features, coloured by class and shaped by attribute, with the smallest group on top."""
     for group in np.flatnonzero(rows.counts):
@@ -90,7 +90,7 @@ def plot_boundaries(
 ) -> Figure:
     """Rows of two features, with a panel for each model's boundary."""
     with styled():
-        size = (2.2 * len(models) + 1.4, 2.4)
+        size = (2.8 * len(models) + 1.9, 2.7)
         figure, panels = plt.subplots(1, len(models), figsize=size, sharey=True, squeeze=False)
         for axes, (name, model) in zip(panels[0], models.items(), strict=True):
             draw_groups(axes, rows)
