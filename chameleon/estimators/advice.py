@@ -55,7 +55,7 @@ def name_shift(rows: Rows, descriptors: dict[str, float]) -> str:
     empty = int((rows.counts == 0).sum())
     return f"{text}, and {empty} of {rows.n_groups} groups have none." if empty else f"{text}."
 
-# %% ../../nbs/estimators/advice.ipynb #1476bd8d
+# %% ../../nbs/estimators/advice.ipynb #62551685
 @dataclass(frozen=True, repr=False)
 class Advice:
     """`expected_regret` is ordered from best to worst: worst-group error above that of the best candidate.
@@ -83,7 +83,8 @@ class Advice:
         lines = [self.shift, f"Use {self.best!r}.", f"  {'candidate':{width}}  expected regret"]
         lines += [f"  {name:{width}}  {regret:15.1%}" for name, regret in self.expected_regret.items()]
         lines += [
-            f"New to the selector: {name} is {self.descriptors[name]:.3g}; it saw {low:.3g} to {high:.3g}."
+            f"New to the selector: {name} is {round(self.descriptors[name], 2):,g}; "
+            f"it saw {round(low, 2):,g} to {round(high, 2):,g}."
             for name, (low, high) in self.outside.items()
         ]
         return "\n".join([*lines, *[f"Unranked: {', '.join(self.unranked)}."] * bool(self.unranked)])
