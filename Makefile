@@ -21,8 +21,11 @@ run: install
 	@mkdir -p outputs
 	papermill nbs/tour.ipynb outputs/tour.ipynb --no-progress-bar --log-level ERROR --stdout-file /dev/stdout
 
+# nbdev-test forks for each notebook, so the slow imports are done once, before it.
+PRELOAD := import torch._dynamo, pandas, sklearn.linear_model, matplotlib.pyplot, nbdev.test
+
 test: lint
-	MPLBACKEND=agg nbdev-test --n-workers 2
+	MPLBACKEND=agg python -c "$(PRELOAD); nbdev.test.nbdev_test.__wrapped__(n_workers=2)"
 	pytest
 
 lint: install

@@ -30,7 +30,7 @@ def markdown_table(table: pd.DataFrame) -> str:
     lines = [list(table.columns), ["---"] * table.shape[1], *table.to_numpy().tolist()]
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
 
-# %% ../../nbs/experiments/results_page.ipynb #6e664a4a
+# %% ../../nbs/experiments/results_page.ipynb #afb22d5d
 def run_times(profile: Profile) -> dict[str, float]:
     """Seconds of each notebook's latest run."""
     record, runs = (
@@ -76,12 +76,17 @@ def _section(notebook: Path, profile: Profile, seconds: dict[str, float]) -> str
     return "\n\n".join(parts)
 
 
+def _place(name: str) -> tuple[bool, int]:
+    """Tables come before figures, and each by its number."""
+    return name.startswith(("figure", "galleries")), int([*re.findall(r"\d+", name), 99][0])
+
+
 def write_results_page(profile: Profile, introduction: str) -> Path:
     """Write the profile's page, and return its path."""
     notebooks = [
         path for folder in FOLDERS for path in sorted(profile.root.glob(f"papers_figures/{folder}/*.ipynb"))
     ]
-    notebooks.sort(key=lambda path: (FOLDERS.index(path.parent.name), path.name.startswith("figure")))
+    notebooks.sort(key=lambda path: (FOLDERS.index(path.parent.name), _place(path.stem)))
     seconds = run_times(profile)
     with atomic(profile.folder("page")) as scratch:
         sections = [introduction.strip(), *(_section(path, profile, seconds) for path in notebooks)]
