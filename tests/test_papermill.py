@@ -43,7 +43,7 @@ def stand_ins(tmp_path_factory, data_root):
     for k, path in enumerate(sorted(images.glob("train2017/*"))):
         path.unlink()
         Image.new("RGB", (32, 32), (k % 2 * 90 + k // 4 % 8 * 15, k // 2 % 2 * 200, 0)).save(path)
-    table = pd.read_csv(images / "metadata.csv")
+    table = pd.read_csv(images / "metadata.csv").sample(frac=1, random_state=0)
     table.assign(split=rng.integers(3, size=len(table))).to_csv(images / "metadata.csv", index=False)
     for name in ("coco", "waterbirds"):
         (root / name).symlink_to(images)

@@ -69,7 +69,7 @@ def _solve(
         )
     return results
 
-# %% ../../nbs/algorithms/base.ipynb #a9b273d2
+# %% ../../nbs/algorithms/base.ipynb #5b05b594
 def train(
     algorithms: Sequence[Algorithm],
     data: Sequence[Rows],
@@ -77,11 +77,17 @@ def train(
     seeds: Sequence[int],
     device: torch.device,
 ) -> list[list[Model]]:
-    """A model for each set of rows and each algorithm, indexed [set][algorithm]."""
+    """A model for each set of rows and each algorithm, indexed [set][algorithm].
+
+    An algorithm's own `fit` gets a 32-bit seed, since scikit-learn takes no larger one.
+    """
     check_support(algorithms, recipe)
     batched = [algorithm for algorithm in algorithms if type(algorithm).fit is Algorithm.fit]
     solved = _solve(batched, data, recipe, seeds, device) if batched else [[] for _ in data]
     return [
-        [models[batched.index(a)] if a in batched else a.fit(rows, recipe, seed, device) for a in algorithms]
+        [
+            models[batched.index(a)] if a in batched else a.fit(rows, recipe, seed % 2**32, device)
+            for a in algorithms
+        ]
         for rows, seed, models in zip(data, seeds, solved, strict=True)
     ]
