@@ -86,7 +86,9 @@ def main() -> None:
     warnings.simplefilter(
         "ignore"
     )  # LogisticRegressionCV's defaults do not converge at its weakest penalties
-    results = {(n, d, k): compare(correlated_rows(n, d, k), whole=n * d < 6e6 and k == 2) for n, d, k in shapes}
+    results = {
+        (n, d, k): compare(correlated_rows(n, d, k), whole=n * d < 6e6 and k == 2) for n, d, k in shapes
+    }
     print(
         pd.DataFrame(results)
         .T.rename_axis(["rows", "features", "classes"])

@@ -27,14 +27,19 @@ class Inputs:
     folder: Path
 
     @cached_property
+    def halves(self) -> list[Rows]:
+        both = correlated_rows(2 * self.n, self.d, 2, seed=1)
+        return [both.take(half) for half in np.arange(2 * self.n).reshape(2, -1)]
+
+    @property
     def rows(self) -> Rows:
-        return correlated_rows(self.n, self.d, 2, seed=1)
+        return self.halves[0]
 
     @cached_property
     def held(self) -> Rows:
-        """Validation rows: all of the minority, and as many of the majority."""
-        rare = self.rows.y != self.rows.a
-        return self.rows.take(rare | (np.arange(self.n) < rare.sum()))
+        """Validation rows: the minority of other rows, and about as many of their majority."""
+        rare = self.halves[1].y != self.halves[1].a
+        return self.halves[1].take(rare | (np.arange(self.n) < rare.sum()))
 
     @cached_property
     def model(self) -> Any:

@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-# %% ../nbs/linalg.ipynb #6157a46b
+# %% ../nbs/linalg.ipynb #d65be26c
 class Standardised(NamedTuple):
     """`Z = (X - centre) * gain`, with mean 0 and variance 1 in each of the `varying` columns."""
 
@@ -24,10 +24,20 @@ class Standardised(NamedTuple):
     varying: int
 
 
+def _span(X: NDArray[Any]) -> NDArray[Any]:
+    """Each column's range. NumPy reduces long rows far faster than short ones, so short ones are laid end to end."""
+    d, fold = X.shape[1], 4096 // X.shape[1]
+    if X.flags.c_contiguous and 1 < fold < len(X) // 4:
+        whole = len(X) // fold * fold
+        long = X[:whole].reshape(-1, fold * d)
+        X = np.r_[long.max(axis=0).reshape(fold, d), long.min(axis=0).reshape(fold, d), X[whole:]]
+    return np.ptp(X, axis=0)
+
+
 def standardise(X: NDArray[Any]) -> Standardised:
     """Standardise the columns of `X` (rows, features)."""
     Z = torch.empty(X.shape, dtype=torch.float32)
-    origin, span = X[0], X.max(axis=0) - X.min(axis=0)
+    origin, span = X[0], _span(X)
     unit = np.where(span > 0, span, 1)
     height = max(1, 2**17 // X.shape[1])  # parts that stay in the cache
     sums, squares = np.zeros((2, X.shape[1]))
@@ -41,7 +51,7 @@ def standardise(X: NDArray[Any]) -> Standardised:
     torch.addcmul(torch.from_numpy(-mean * gain).float(), Z, torch.from_numpy(gain).float(), out=Z)
     return Standardised(Z, origin + mean * unit, gain / unit, int((span > 0).sum()))
 
-# %% ../nbs/linalg.ipynb #d3d394dd
+# %% ../nbs/linalg.ipynb #4d9f3306
 class Ridge:
     """The matrix P for rows `R` (n, d)."""
 
@@ -52,23 +62,31 @@ class Ridge:
             penalty, 1e-6 * float(gram.trace()), 1e-12
         )  # above float32's rounding of the Gram matrix
         self.effective_rank = float(
-            gram.trace() ** 2 / gram.square().sum().clamp(min=1e-30)
+            gram.trace() ** 2 / gram.ravel().dot(gram.ravel()).clamp(min=1e-30)
         )  # participation ratio
         gram.diagonal().add_(self.penalty)
-        self.factor = torch.linalg.cholesky(gram)
+        self.factor = torch.linalg.cholesky(
+            gram.mT, out=gram.mT
+        )  # column-major, so that LAPACK works in place
 
     def solve(self, B: Tensor) -> Tensor:
         """P B, for B (d, k)."""
-        if not self.wide:
-            return torch.cholesky_solve(B.double(), self.factor).float()
-        return (
-            B - self.R.T @ torch.cholesky_solve((self.R @ B).double(), self.factor).float()
-        ) / self.penalty
+        # Two triangular solves, since cholesky_solve would copy the factor.
+        half = torch.linalg.solve_triangular(
+            self.factor, (self.R @ B if self.wide else B).double(), upper=False
+        )
+        solved = torch.linalg.solve_triangular(self.factor.mT, half, upper=True).float()
+        return (B - self.R.T @ solved) / self.penalty if self.wide else solved
 
     @cached_property
     def _inverse_diagonal(self) -> Tensor:
-        identity = torch.eye(len(self.factor))
-        return torch.linalg.solve_triangular(self.factor.float(), identity, upper=False).square_().sum(0)
+        parts = []
+        for start in range(0, len(self.factor), 512):  # the inverse is triangular too
+            corner = self.factor[start:, start:].float()
+            identity = torch.eye(len(corner), min(len(corner), 512))
+            parts.append(torch.linalg.solve_triangular(corner, identity, upper=False).square_().sum(0))
+            del corner
+        return torch.cat(parts)
 
     @property
     def degrees_of_freedom(self) -> float:

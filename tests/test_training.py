@@ -16,6 +16,7 @@ import chameleon as ch
 from benchmarks.plain import plain_fit
 from chameleon.algorithms.base import train
 from chameleon.algorithms.registry import get_algorithms
+from chameleon.linalg import Ridge, standardise
 from chameleon.training.batch import Batch
 from chameleon.training.converged import Converged
 from chameleon.training.kernel import FusedBatch
@@ -144,3 +145,16 @@ def test_a_model_does_not_depend_on_its_batch(recipe):
 def test_impossible_row_weights_are_refused(weights):
     with pytest.raises(ValueError, match="8 finite, non-negative row weights"):
         Converged().solve([Problem(make_rows([[2, 2], [2, 2]]), [Objective(weights)], 0)], CPU)
+
+
+@pytest.mark.parametrize("shape", [(5003, 7), (600, 700), (700, 600)])
+def test_standardising_and_leverage_on_shapes_that_are_worked_in_parts(shape):
+    X = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    X[:, 0], X[:-1, 1] = 3, 0  # constant, and varying in the last row alone
+    features = standardise(X)
+    assert features.varying == shape[1] - 1 and np.allclose(features.Z, scale(X.astype(float)), atol=0.01)
+    R = features.Z.double().numpy()
+    leverage = (R * np.linalg.solve(R.T @ R + 50 * np.eye(shape[1]), R.T).T).sum(axis=1)
+    ridge = Ridge(features.Z, 50)
+    assert np.allclose(ridge.leverage(), leverage, atol=1e-3)
+    assert ridge.degrees_of_freedom == pytest.approx(leverage.sum(), rel=1e-3)
