@@ -40,7 +40,7 @@ def measure(fit: Callable[[Rows], Any], rows: Rows) -> dict[str, float]:
 def main() -> None:
     FITS["Chameleon, no attributes"](correlated_rows(200, 10, 2))
     results: dict[tuple[str, str], dict[str, float]] = {}
-    for n, d in [(100_000, 64), (1_000_000, 64), (10_000, 512), (100_000, 512), (5_000, 20_000)]:
+    for n, d in [(300_000, 64), (3_000_000, 64), (10_000, 512), (100_000, 512), (5_000, 20_000)]:
         rows = correlated_rows(n, d, 2, seed=2)
         results |= {
             (name, f"{n:,} × {d:,}"): measure(fit, rows)

@@ -22,7 +22,7 @@ from ..training.objectives import Recipe
 ENOUGH = 1000  # rows of a group; its error is then known to about a point
 MOST = 100_000
 
-# %% ../../nbs/estimators/checking.ipynb #1bb81294
+# %% ../../nbs/estimators/checking.ipynb #c25f4922
 def assign_folds(rows: Rows, folds: int, rng: np.random.Generator) -> IntArray:
     """A fold for each row, even within groups and whole within subjects; −1 where a group has no row to spare."""
     rows, fold = replace(rows, X=rows.y), np.full(len(rows), folds - 1)
@@ -57,8 +57,7 @@ def out_of_fold(
     logits = np.zeros((len(algorithms), len(rows), rows.n_classes), np.float32)
     for held in (fold == k for k in np.unique(fold[fold >= 0])):
         [models] = train(algorithms, [rows.take(~held)], recipe, [seed], device)
-        X = rows.X[held]
-        logits[:, held] = [model.logits(X) for model in models]
+        logits[:, held] = [model.logits(rows.X[held]) for model in models]
     return (rows, logits) if fold.min() >= 0 else (rows.take(fold >= 0), logits[:, fold >= 0])
 
 # %% ../../nbs/estimators/checking.ipynb #6e7251ce
