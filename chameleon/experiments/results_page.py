@@ -30,7 +30,7 @@ def markdown_table(table: pd.DataFrame) -> str:
     lines = [list(table.columns), ["---"] * table.shape[1], *table.to_numpy().tolist()]
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
 
-# %% ../../nbs/experiments/results_page.ipynb #afb22d5d
+# %% ../../nbs/experiments/results_page.ipynb #f5fa76ac
 def run_times(profile: Profile) -> dict[str, float]:
     """Seconds of each notebook's latest run."""
     record, runs = (
@@ -57,14 +57,15 @@ def _section(notebook: Path, profile: Profile, seconds: dict[str, float]) -> str
     parts: list[str] = []
     for cell in _read(notebook)["cells"]:
         source = "".join(cell["source"])
+        demoted = re.sub(r"^#", "##", source, flags=re.MULTILINE)
         if not parts:
             took = f"  # {seconds[name]:,} s" if name in seconds else ""
             parts = [
-                f"#{source}",
+                demoted,
                 f"    papermill papers_figures/{name} out.ipynb -p profile {profile.name}{took}",
             ]
         elif cell["cell_type"] == "markdown":
-            parts.append(re.sub(r"^#", "##", source, flags=re.MULTILINE))
+            parts.append(demoted)
         else:
             for stem in dict.fromkeys(re.findall(r'"(\w+)"', source)):
                 if (table := profile.folder("results") / f"{stem}.csv").exists():
