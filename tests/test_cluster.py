@@ -20,7 +20,7 @@ TASKS = ch.resampled_tasks(ROWS.X, ROWS.y, ROWS.a, [200, 1000], paper_shifts())
 @dataclass(frozen=True)
 class KillsItsWorkerOnce(ch.Algorithm):
     marker: str = ""
-    victim: int = TASKS[20].training_seed
+    victim: int = TASKS[20].training_seed % 2**32
 
     def fit(self, rows, recipe, seed, device):
         if seed == self.victim and not Path(self.marker).exists():
