@@ -268,3 +268,13 @@ def test_disk_on_a_fine_tuned_network():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_validation_groups_of_two_rows_do_not_choose_the_algorithm():
+    train = 150 * np.eye(20) + 15 * np.roll(np.eye(20), 1, axis=1)
+    train, held = Gaussians(40, 5).draw(
+        np.array([train, np.full((20, 20), 2)], int), np.random.default_rng(0)
+    )
+    model = ch.Chameleon(random_state=0).fit(train.X, train.y, X_val=held.X, y_val=held.y)
+    assert "DISK found" in model.notes_[0] and "cross-validation" in model.notes_[1]
+    assert model.checks_["held_out_error"].min() < 0.9

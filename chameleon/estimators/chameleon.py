@@ -46,7 +46,7 @@ def shortlist(advice: Advice, selector: Selector, count: int) -> list[Algorithm]
             break
     return chosen
 
-# %% ../../nbs/estimators/chameleon.ipynb #b8887399
+# %% ../../nbs/estimators/chameleon.ipynb #b247b724
 class Chameleon(GroupClassifier):
     """Choose a robust algorithm for the training set, and train it.
 
@@ -100,7 +100,12 @@ class Chameleon(GroupClassifier):
         elif attributes is None:
             inferred = inferrer.infer(rows, prepared.X_val, seed)
             rows, values = inferred.grouped(rows), np.arange(inferred.probabilities.shape[1])
-            rows = rows if inferred.sure else replace(rows, validation=None)
+            held = rows.validation  # among groups of a row or two, every candidate's worst is wholly wrong
+            rows = (
+                rows
+                if inferred.sure and held and np.median(held.group_size) >= 5
+                else replace(rows, validation=None)
+            )
             self.notes_.append(inferred.note)
         elif attributes_val is None and X_val is not None:
             rows = replace(rows, validation=None)
