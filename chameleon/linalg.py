@@ -51,7 +51,7 @@ def standardise(X: NDArray[Any]) -> Standardised:
     torch.addcmul(torch.from_numpy(-mean * gain).float(), Z, torch.from_numpy(gain).float(), out=Z)
     return Standardised(Z, origin + mean * unit, gain / unit, int((span > 0).sum()))
 
-# %% ../nbs/linalg.ipynb #4d9f3306
+# %% ../nbs/linalg.ipynb #f4ee0d8d
 class Ridge:
     """The matrix P for rows `R` (n, d)."""
 
@@ -97,8 +97,16 @@ class Ridge:
         """The diagonal of R P Rᵀ, at these rows."""
         if self.wide:
             return 1 - self.penalty * self._inverse_diagonal[rows]
+        return self.norms(self.R[rows])
+
+    def norms(self, B: Tensor) -> Tensor:
+        """The diagonal of B P Bᵀ, for any rows B (m, d)."""
+        inner = torch.linalg.solve_triangular(
+            self.factor.float(), self.R @ B.T if self.wide else B.T, upper=False
+        )
+        lengths = inner.square_().sum(0)
         return (
-            torch.linalg.solve_triangular(self.factor.float(), self.R[rows].T, upper=False).square_().sum(0)
+            (torch.linalg.vector_norm(B, dim=1).square() - lengths) / self.penalty if self.wide else lengths
         )
 
 # %% ../nbs/linalg.ipynb #e0fcd1fa

@@ -21,7 +21,7 @@ from .space import Scores, Space, averaging, class_logits, contrasts, within_cla
 from ..checks import FloatArray, IntArray
 from ..rows import Rows
 
-# %% ../../nbs/attributes/disk.ipynb #0cc0987a
+# %% ../../nbs/attributes/disk.ipynb #66364526
 def _cells(space: Space, logits: FloatArray) -> IntArray:
     """Each row's class: the true one, or without validation labels the predicted one."""
     return logits.argmax(axis=1) if space.y_val is None else np.r_[space.y, space.y_val]
@@ -31,14 +31,12 @@ def _fit(space: Space, scores: Scores, y: IntArray, a: IntArray) -> Mixture:
     """The mixture, from a guess at each row's label and attribute."""
     n, shape = space.n, (space.classes, space.classes)
     parts = [Part(scores.values[:, :n], space.y), Part(scores.values[:, n:], space.y_val)]
-    y_val = y[n:] if space.y_val is None else space.y_val
-    return fit_mixture(parts, [guess(space.y, a[:n], shape), guess(y_val, a[n:], shape)])
+    return fit_mixture(parts, [guess(space.y, a[:n], shape), guess(y[n:], a[n:], shape)])
 
-# %% ../../nbs/attributes/disk.ipynb #fc69ff78
+# %% ../../nbs/attributes/disk.ipynb #c2b32aa0
 def _sharpened(space: Space, scores: Scores, mixture: Mixture) -> tuple[Scores, Mixture]:
-    y, a = (scores.logits(*head).argmax(axis=1) for head in (mixture.label_head(), mixture.attribute_head()))
-    y[: space.n] = space.y
-    y[space.n :] = y[space.n :] if space.y_val is None else space.y_val
+    y = _cells(space, scores.logits(*mixture.label_head()))
+    y[: space.n], a = space.y, scores.logits(*mixture.attribute_head()).argmax(axis=1)
     chances = np.c_[mixture.guess.attributes, np.eye(space.classes)[:, a[space.n :]]]
     sharper = space.extended(scores, within_class(chances, y, space.classes))
     second = _fit(space, sharper, y, a)

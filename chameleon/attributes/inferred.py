@@ -5,20 +5,20 @@
 # %% auto #0
 __all__ = ['LEVEL', 'FALLBACK', 'in_minority', 'Inferred', 'MinorityScores', 'compare_minorities']
 
-# %% ../../nbs/attributes/inferred.ipynb #70e7038d
+# %% ../../nbs/attributes/inferred.ipynb #e5faddea
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..checks import BoolArray, FloatArray, IntArray
-from ..rows import Rows
+from ..rows import Rows, rank_by
 from ..training.linear import Linear
 
 LEVEL = 0.001  # the chance that a test takes noise for groups
 FALLBACK = ": falling back to class balancing."
 
-# %% ../../nbs/attributes/inferred.ipynb #1ad280a4
+# %% ../../nbs/attributes/inferred.ipynb #fd66eb08
 def in_minority(rows: Rows) -> BoolArray:
     """Whether each row's attribute differs from the commonest one of its class."""
     return rows.a != rows.counts.argmax(axis=1)[rows.y]
@@ -80,13 +80,9 @@ class Inferred:
         """High-confidence selection. Each group keeps at least its ten surest rows, or its `expected` number."""
         rows, confidence = self.grouped(rows), self.confidence
         kept = ~in_minority(rows) | (confidence >= np.broadcast_to(self.alpha, rows.n_classes)[rows.y])
-        order = np.lexsort((-confidence, rows.groups))
-        least = np.broadcast_to(self.expected, rows.counts.shape).ravel() * np.repeat(
-            rows.counts.sum(axis=1), rows.n_attributes
-        )
-        ranked = rows.groups[order]
-        kept[order] |= np.arange(len(rows)) - np.searchsorted(ranked, ranked) < np.maximum(least, 10)[ranked]
-        return kept
+        least = np.maximum(self.expected * rows.counts.sum(axis=1, keepdims=True), 10)
+        place = rank_by(rows.groups, np.argsort(-confidence, kind="stable"))
+        return kept | (place < np.broadcast_to(least, rows.counts.shape)[rows.y, rows.a])
 
 # %% ../../nbs/attributes/inferred.ipynb #0a207ba3
 class MinorityScores(NamedTuple):

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Part', 'Guess', 'guess', 'Mixture', 'fit_mixture']
 
-# %% ../../nbs/attributes/mixture.ipynb #2f0319ea
+# %% ../../nbs/attributes/mixture.ipynb #060596bf
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ def guess(labels: IntArray, attributes: IntArray, shape: tuple[int, int]) -> Gue
     y, a = np.eye(shape[0])[:, labels], 0.98 * np.eye(shape[1])[:, attributes] + 0.02 / shape[1]
     return Guess(y, a, y @ a.T)
 
-# %% ../../nbs/attributes/mixture.ipynb #4676f022
+# %% ../../nbs/attributes/mixture.ipynb #0a5a10fb
 @dataclass(frozen=True, eq=False)
 class Mixture:
     """Centres of the `labels` (classes, k) and `attributes` (values, k), and the `training` rows with their `guess`."""
@@ -78,7 +79,7 @@ class Mixture:
         spread = np.atleast_2d(np.cov(self.attributes.T))
         return float(np.sqrt(2 * np.linalg.solve(self.noise, spread).trace()))
 
-    @property
+    @cached_property
     def valley(self) -> float:
         """The p-value of "as many rows lie before a minority's centre as at it". EM would split any one cluster."""
         y = self.guess.labels.argmax(axis=0)

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.linalg import helmert
-from torch import Tensor
 
 from ..checks import FloatArray, IntArray
 from ..linalg import Ridge
@@ -45,18 +44,7 @@ def within_class(chances: FloatArray, y: IntArray, classes: int) -> FloatArray:
     weights = contrasts(chances - (chances @ averaging(y, classes).T)[:, y])
     return weights / (np.abs(weights).sum(axis=1, keepdims=True) + 1e-9)
 
-# %% ../../nbs/attributes/space.ipynb #09535889
-def _squared_lengths(ridge: Ridge, Z: Tensor) -> FloatArray:
-    """The diagonal of Z P Zᵀ, for rows that the ridge may not have seen."""
-    inner = torch.linalg.solve_triangular(
-        ridge.factor.float(), ridge.R @ Z.T if ridge.wide else Z.T, upper=False
-    )
-    lengths = torch.linalg.vector_norm(inner, dim=0).square()
-    if ridge.wide:
-        lengths = (torch.linalg.vector_norm(Z, dim=1).square() - lengths) / ridge.penalty
-    return lengths.double().numpy()
-
-
+# %% ../../nbs/attributes/space.ipynb #6650ea3f
 class Scores(NamedTuple):
     """Left-out `values` (k, rows), and the `directions` (k, features) that score new rows."""
 
@@ -101,7 +89,7 @@ class Space:
         V = (V - features.centre.astype(V.dtype)) * features.gain.astype(V.dtype)
         self.Z = torch.cat([features.Z, torch.from_numpy(V).float()]) if len(V) else features.Z
         self.ridge = Ridge(features.Z, 2 * max(features.varying, 1))
-        self.leverage = _squared_lengths(self.ridge, self.Z)
+        self.leverage = self.ridge.norms(self.Z).double().numpy()
 
     def scores(self, weights: FloatArray) -> Scores:
         """The scores along the contrasts `weights` (k, rows). Rows past the end of `weights` have weight 0."""

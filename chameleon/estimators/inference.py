@@ -193,14 +193,14 @@ class XRM(Inferrer):
     def _infer(self, rows: Rows, X_val: NDArray[Any] | None, seed: int) -> Inferred:
         return infer_xrm(rows, seed, check_count(self.steps, "steps"))
 
-# %% ../../nbs/estimators/inference.ipynb #52143647
+# %% ../../nbs/estimators/inference.ipynb #7d1f89cb
 class Automatic(Clusters):
     """DISK where it finds signal, and otherwise `Clusters`."""
 
     def _infer(self, rows: Rows, X_val: NDArray[Any] | None, seed: int) -> Inferred:
         if X_val is None:
             return infer_clusters(rows, seed)
-        if (by_disk := DISK().infer(rows, X_val, seed)).sure and by_disk.found:
+        if (by_disk := DISK().infer(rows, X_val, seed)).sure:
             return by_disk
         result = infer_clusters(rows, seed)
         return replace(result, note=f"{by_disk.note.replace(FALLBACK, '.')} {result.note}")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['trials', 'summary', 'paired_claims']
 
-# %% ../../nbs/experiments/disk_tables.ipynb #9c0c20a0
+# %% ../../nbs/experiments/disk_tables.ipynb #fe0fb372
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..estimators.inference import DISK
 from .hidden import LABELS, WITH_ATTRIBUTES, frozen_trial, network_trial
 from .image_sets import PHOTOGRAPHS, PUBLISHED, SETS, features, images, network_recipe
 from .profiles import Profile
+from .selection import mean_and_sd
 from ..metadataset.fingerprint import fingerprint
 from ..storage import digest, read_table, write_table
 from ..tasks.images import inputs_key
@@ -65,7 +66,7 @@ def trials(profile: Profile, sets: Sequence[str] = tuple(SETS), frozen: bool = T
         [_trial(name, seed, profile, frozen) for name in sets for seed in profile.seeds], ignore_index=True
     )
 
-# %% ../../nbs/experiments/disk_tables.ipynb #8de3cc84
+# %% ../../nbs/experiments/disk_tables.ipynb #9302039d
 def summary(
     records: pd.DataFrame,
     sets: Sequence[str],
@@ -75,8 +76,7 @@ def summary(
 ) -> pd.DataFrame:
     """Mean and spread over seeds in per cent. `published[measure][method]` has a value for each set."""
     index = pd.MultiIndex.from_product([sets, methods], names=["data", "method"])
-    table = 100 * records.groupby(["data", "method"])[list(measures)].agg(["mean", "std"]).reindex(index)
-    table.columns = [measure if kind == "mean" else f"{measure} sd" for measure, kind in table.columns]
+    table = 100 * mean_and_sd(records.groupby(["data", "method"])[list(measures)]).reindex(index)
     for measure, values in (published or {}).items():
         table[f"published {measure}"] = pd.DataFrame(values, list(sets), dtype=float).stack()
     ran = index.isin(records.set_index(["data", "method"]).index)

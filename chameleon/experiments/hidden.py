@@ -24,7 +24,7 @@ from ..training.finetune import FineTune
 WITH_ATTRIBUTES = {"IRM": "irm", "GroupDRO": "groupdro", "LISA": "lisa", "DFR": "dfr"}
 LABELS = {"with y_val": True, "without y_val": False}
 
-# %% ../../nbs/experiments/hidden.ipynb #35066cdf
+# %% ../../nbs/experiments/hidden.ipynb #83c92bef
 def scored(
     method: str, model: Any, train: Dataset, test: Dataset, attributes: bool = False
 ) -> dict[str, Any]:
@@ -67,9 +67,9 @@ def _inferred(way: Inferrer, train: Dataset, held: Dataset, kept: bool) -> dict[
             f"head on {n}": np.mean(way.predict(s.inputs) == s.labels)
             for n, s in (("training", train), ("validation", held))
         }
-    return scores | {"found": float(way.found_)}
+    return scores
 
-# %% ../../nbs/experiments/hidden.ipynb #8c2521cc
+# %% ../../nbs/experiments/hidden.ipynb #7cf70146
 def frozen_trial(data: Dataset, seed: int) -> pd.DataFrame:
     """A row for each method, on a set of features with three splits."""
     train, held, test = map(data.split, ("train", "validation", "test"))
@@ -88,10 +88,10 @@ def frozen_trial(data: Dataset, seed: int) -> pd.DataFrame:
         known = method in WITH_ATTRIBUTES
         model = RobustClassifier(algorithm, random_state=seed).fit(X, y, train.attributes if known else None)
         records.append(scored(method, model, train, test, known))
-    records[0] |= {"head on training": records[0]["training accuracy"], "rows": len(train)} | _balance(
-        train.rows()
-    )
-    records[0] |= {"head on validation": RobustClassifier("erm").fit(X, y).score(held.inputs, held.labels)}
+        if method == "ERM":  # what DISK's head and subsample are compared with
+            records[-1] |= _balance(train.rows()) | {"rows": len(train)}
+            records[-1]["head on training"] = records[-1]["training accuracy"]
+            records[-1]["head on validation"] = model.score(held.inputs, held.labels)
     chameleon = Chameleon(random_state=seed)
     records.append(
         scored("Chameleon with attributes", chameleon.fit(X, y, train.attributes), train, test, True)
