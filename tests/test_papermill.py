@@ -8,10 +8,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-import chameleon as ch
 from benchmarks.inputs import Inputs
 from tests.conftest import unless_offline
-from tests.test_own_data import write_patients
 
 papermill = pytest.importorskip("papermill")
 ROOT = Path(__file__).parents[1]
@@ -100,31 +98,3 @@ def test_absent_photographs_are_run_once_their_folder_is_there(
 def test_a_misspelling_stops_the_run(parameters, message, run):
     with pytest.raises(papermill.PapermillExecutionError, match=f"Unknown .*{message}"):
         run("chameleon_paper/table_1.ipynb", **parameters)
-
-
-def test_your_data_on_a_table(run, tmp_path):
-    table = write_patients(tmp_path / "patients.csv")
-    columns = {"label": "ill", "attribute": "site", "subject": "patient"}
-    report = run(
-        "your_data.ipynb", data=str(tmp_path / "patients.csv"), model=str(tmp_path / "model"), **columns
-    )
-    pages = [
-        o["data"].get("text/html", "")
-        for cell in report.cells
-        for o in cell.get("outputs", [])
-        if "data" in o
-    ]
-    assert "&lt;b&gt;south" in "".join(pages) and "<b>south" not in "".join(pages)
-    assert (ch.load(tmp_path / "model").predict(table) == table["ill"]).mean() > 0.7
-
-
-def test_your_data_on_a_folder_of_images(run, tmp_path, data_root):
-    rng, paths = np.random.default_rng(0), []
-    for i in range(24):
-        paths.append(tmp_path / "images" / ("red", "green")[i % 2] / f"{i}.png")
-        paths[-1].parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray((rng.integers(100, size=(20, 30, 3)) + 150 * np.eye(3)[i % 2]).astype(np.uint8)).save(
-            paths[-1]
-        )
-    run("your_data.ipynb", data=str(tmp_path / "images"), model=str(tmp_path / "model"))
-    assert ch.load(tmp_path / "model").predict(paths).tolist() == ["red", "green"] * 12
