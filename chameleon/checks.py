@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['FloatArray', 'IntArray', 'BoolArray', 'T', 'MAX_CLASSES', 'MAX_ATTRIBUTES', 'MAX_GROUPS', 'MAX_SPARSE_CELLS',
-           'lookup', 'check_count', 'check_lengths', 'to_numpy', 'check_features', 'Coded', 'as_columns', 'encode',
-           'encode_labels', 'encode_attributes', 'encode_subjects', 'check_groups']
+           'lookup', 'check_count', 'check_lengths', 'check_aligned', 'to_numpy', 'check_features', 'Coded',
+           'as_columns', 'encode', 'encode_labels', 'encode_attributes', 'encode_subjects', 'check_groups']
 
-# %% ../nbs/checks.ipynb #5dff341f
+# %% ../nbs/checks.ipynb #3945b294
 import difflib
+import itertools
 import math
 import numbers
 from collections.abc import Mapping, Sized
@@ -29,7 +30,7 @@ MAX_ATTRIBUTES = 1_000
 MAX_GROUPS = 20_000
 MAX_SPARSE_CELLS = 1_000_000_000
 
-# %% ../nbs/checks.ipynb #50f4a423
+# %% ../nbs/checks.ipynb #f46b0ff3
 def lookup(name: object, options: Mapping[str, T], kind: str) -> T:
     """`options[name]`, or an error that lists the valid names."""
     if isinstance(name, str) and name in options:
@@ -53,6 +54,21 @@ def check_lengths(**arrays: Sized | None) -> None:
         if length != n:
             raise ValueError(
                 f"{first} has {n} rows but {name} has {length}: row {min(n, length)} is the first without a match."
+            )
+
+
+def check_aligned(**arguments: object) -> None:
+    """Refuse pandas arguments that hold one index in different orders: position and index would disagree."""
+    indexes = {
+        name: value.index for name, value in arguments.items() if isinstance(value, pd.Series | pd.DataFrame)
+    }
+    for (first, index), (second, other) in itertools.combinations(indexes.items(), 2):
+        comparable = len(index) == len(other) and index.nlevels == other.nlevels
+        if comparable and not index.equals(other) and index.isin(other).all() and other.isin(index).all():
+            raise ValueError(
+                f"{first} and {second} have the same index in different orders, so it is unclear which rows "
+                f"belong together. Pass {second}.loc[{first}.index] to match them by index, or "
+                f"{second}.to_numpy() to match them by position."
             )
 
 # %% ../nbs/checks.ipynb #2483a796

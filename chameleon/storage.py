@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['FORMAT_VERSION', 'PathLike', 'digest', 'atomic', 'write_table', 'read_table', 'write_arrays', 'read_arrays']
 
-# %% ../nbs/storage.ipynb #ac854131
+# %% ../nbs/storage.ipynb #785989f1
 import hashlib
 import json
 import os
+import stat
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PathLike = str | os.PathLike[str]
 
 # %% ../nbs/storage.ipynb #eb0fd5cc
@@ -39,17 +40,22 @@ def digest(*parts: Any) -> str:
         hasher.update(b"\0")
     return hasher.hexdigest()[:16]
 
-# %% ../nbs/storage.ipynb #a1ac46ef
+# %% ../nbs/storage.ipynb #1091cb49
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """A scratch path that replaces `path` once the block has finished without an error."""
-    target = Path(path)
+    target = Path(path).expanduser().resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
     try:
+        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+        if mode is not None:
+            scratch.touch(mode | stat.S_IRUSR | stat.S_IWUSR)
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
+        if mode is not None:
+            scratch.chmod(mode)
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
@@ -64,14 +70,14 @@ def _unstamp(stamp: str | bytes | None, path: PathLike, kinds: tuple[str, ...]) 
     if header.get("kind") not in kinds:
         found = f"a {header['kind']}" if header else "something that chameleon did not write"
         raise ValueError(f"{path} holds {found}, not a {' or '.join(kinds)}.")
-    if header["version"] != FORMAT_VERSION:
+    if header["version"] > FORMAT_VERSION:
         raise ValueError(
-            f"{path} has format version {header['version']}; this release reads version {FORMAT_VERSION}. "
+            f"{path} has format version {header['version']}; this release reads up to version {FORMAT_VERSION}. "
             "Upgrade ood-chameleon."
         )
     return header
 
-# %% ../nbs/storage.ipynb #f08b126e
+# %% ../nbs/storage.ipynb #127df9cb
 def write_table(
     path: PathLike, table: pd.DataFrame, kind: str, header: Mapping[str, Any] | None = None
 ) -> None:
@@ -85,13 +91,13 @@ def write_table(
 def read_table(path: PathLike, kind: str) -> tuple[pd.DataFrame, dict[str, Any]]:
     """A table that `write_table` stored, and its header."""
     try:
-        arrow = pq.ParquetFile(path).read()
+        arrow = pq.ParquetFile(Path(path).expanduser()).read()
     except pa.ArrowInvalid as error:
         raise ValueError(f"{path} is cut short or is not a Parquet file: {error}") from error
     header = _unstamp((arrow.schema.metadata or {}).get(b"chameleon"), path, (kind,))
     return arrow.to_pandas(), header
 
-# %% ../nbs/storage.ipynb #3fbbb4cd
+# %% ../nbs/storage.ipynb #8d89ef86
 def write_arrays(
     path: PathLike, arrays: Mapping[str, NDArray[Any]], kind: str, header: Mapping[str, Any]
 ) -> None:
@@ -104,7 +110,7 @@ def write_arrays(
 def read_arrays(path: PathLike, *kinds: str) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
     """The arrays that `write_arrays` stored as one of `kinds`, and their header."""
     try:
-        with safetensors.safe_open(path, framework="numpy") as file:
+        with safetensors.safe_open(Path(path).expanduser(), framework="numpy") as file:
             header = _unstamp((file.metadata() or {}).get("chameleon"), path, kinds)
             return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118
     except safetensors.SafetensorError as error:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PREPROCESSING', 'SHARD_ROWS', 'Features', 'image_sources', 'embed']
 
-# %% ../../nbs/backbones/embedding.ipynb #59d8fefc
+# %% ../../nbs/backbones/embedding.ipynb #b5572449
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -24,7 +24,7 @@ from .catalog import BACKBONES, IMAGE_SIZE, check_side
 from .features import open_npy, read_features
 from .images import list_images, square_pixels
 from ..checks import T, check_count, lookup, to_numpy
-from ..storage import FORMAT_VERSION, PathLike, digest
+from ..storage import PathLike, digest
 
 PREPROCESSING = 1  # part of the cache key: raise it when a file would give other pixels
 SHARD_ROWS = 512
@@ -145,7 +145,7 @@ class _Output:
             self.features[copy] = self.features[original[copy]]
         return self.features
 
-# %% ../../nbs/backbones/embedding.ipynb #d7e031c8
+# %% ../../nbs/backbones/embedding.ipynb #9328314b
 def embed(
     images: Any,
     backbone: Any = "resnet18",
@@ -184,7 +184,7 @@ def embed(
     keys = np.fromiter(map(content_key, tqdm(sources, "Reading", **bar)), np.uint64)
     output, folder = _Output(keys), cache_root(cache)
     if folder:
-        folder /= f"features/{digest(identity, bool(crop), precision, PREPROCESSING, FORMAT_VERSION)}"
+        folder /= f"features/{digest(identity, bool(crop), precision, PREPROCESSING, 1)}"
         for positions, features in cached_rows(folder, output.keys):
             output.fill(positions, features)
     todo = np.flatnonzero(~output.done)
