@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CELEBA', 'ATTRIBUTES', 'PAPER_PAIRS', 'PAIRS', 'read_celeba_attributes', 'load_celeba']
 
-# %% ../../nbs/data/celeba.ipynb #34ce351f
+# %% ../../nbs/data/celeba.ipynb #fc2a984b
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..checks import lookup
-from .cells import spelling
 from .dataset import Dataset
 from .files import Origin, find
 from .folders import file_columns, with_images
-from .sheets import Sheet, read_sheet
 from .tables import read_splits
+from ..sheets.cells import spelling
+from ..sheets.reading import Sheet, read_sheet
 from ..storage import PathLike
 
 CELEBA = Origin(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MNIST', 'FASHION', 'CIFAR', 'CIFAR_CLASSES', 'Pictures', 'read_idx', 'read_mnist', 'read_cifar']
 
-# %% ../../nbs/data/classics.ipynb #aad43072
+# %% ../../nbs/data/classics.ipynb #1c9dea85
 import math
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from ..backbones.images import list_images, open_image
 from ..checks import IntArray, check_lengths
-from .files import Origin, data_root, read_bytes
+from .files import Origin, data_root
+from ..sheets.content import read_bytes
 from ..storage import PathLike
 
 _DOWNLOAD = " (download=True fetches it)"

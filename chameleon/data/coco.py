@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['COCO', 'PLACES', 'read_coco_pets', 'load_coco', 'coco_tasks']
 
-# %% ../../nbs/data/coco.ipynb #d82e4e92
+# %% ../../nbs/data/coco.ipynb #4fa5d853
 from typing import Any
 
 import msgspec
 import pandas as pd
 
 from .dataset import Dataset
-from .files import Origin, find, read_bytes
+from .files import Origin, find
 from .folders import with_images
+from ..sheets.content import read_bytes
 from ..storage import PathLike
 from ..tasks.task import Tasks
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load_image_folder', 'with_images', 'file_columns', 'load_image_table']
 
-# %% ../../nbs/data/folders.ipynb #644de0a3
+# %% ../../nbs/data/folders.ipynb #cb606e78
 import unicodedata
 import warnings
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ from ..backbones.features import read_features
 from ..backbones.images import SUFFIXES, list_images
 from ..checks import lookup
 from .dataset import Dataset
-from .sheets import Sheet, read_sheet
 from .tables import SPLIT_OF, Names, annotated, as_names
+from ..sheets.reading import Sheet, read_sheet
 from ..storage import PathLike
 
 _FILE_COLUMNS = ("img_filename", "filename", "filepath", "image_path", "path", "image", "file")

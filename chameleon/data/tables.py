@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SPLIT_OF', 'Names', 'as_names', 'read_splits', 'annotated', 'load_table']
 
-# %% ../../nbs/data/tables.ipynb #70757419
+# %% ../../nbs/data/tables.ipynb #98499752
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from ..checks import encode
 from .dataset import SPLITS, Dataset
-from .sheets import Sheet, read_sheet
+from ..sheets.reading import Sheet, read_sheet
 from ..storage import PathLike
 
 _SPLIT_WORDS = {

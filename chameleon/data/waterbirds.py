@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WATERBIRDS', 'SUBPOPBENCH', 'load_subpopbench', 'load_waterbirds']
 
-# %% ../../nbs/data/waterbirds.ipynb #b5b1326b
+# %% ../../nbs/data/waterbirds.ipynb #ffba546d
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,8 @@ import numpy as np
 from .dataset import Dataset
 from .files import Origin
 from .folders import with_images
-from .sheets import read_sheet
 from .tables import annotated
+from ..sheets.reading import read_sheet
 from ..storage import PathLike
 
 _RELEASE = "waterbird_complete95_forest2water2"

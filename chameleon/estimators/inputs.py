@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Frozen', 'Inputs', 'complete_attributes', 'check_scale', 'Prepared', 'attributes_from_validation', 'prepare']
 
-# %% ../../nbs/estimators/inputs.ipynb #fa7547bd
+# %% ../../nbs/estimators/inputs.ipynb #67f02859
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,6 +19,7 @@ from ..algorithms.base import train
 from ..algorithms.paper import ERM
 from ..backbones.catalog import BACKBONES
 from ..backbones.embedding import embed
+from ..backbones.sources import are_images, check_images, check_inputs
 from chameleon.checks import (
     Coded,
     FloatArray,
@@ -33,7 +34,6 @@ from chameleon.checks import (
 from ..devices import pick_device
 from ..encoding import TableEncoder
 from ..rows import Rows
-from ..tasks.images import are_images, check_images, check_inputs
 from ..training.converged import Converged
 
 Frozen = Callable[[NDArray[Any]], FloatArray]

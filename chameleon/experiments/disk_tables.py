@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['trials', 'summary', 'paired_claims']
 
-# %% ../../nbs/experiments/disk_tables.ipynb #fe0fb372
+# %% ../../nbs/experiments/disk_tables.ipynb #a5352410
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from ..backbones.sources import inputs_key
 from ..data.dataset import Dataset
 from ..estimators.inference import DISK
 from .hidden import LABELS, WITH_ATTRIBUTES, frozen_trial, network_trial
@@ -19,7 +20,6 @@ from .profiles import Profile
 from .selection import mean_and_sd
 from ..metadataset.fingerprint import fingerprint
 from ..storage import digest, read_table, write_table
-from ..tasks.images import inputs_key
 
 # %% ../../nbs/experiments/disk_tables.ipynb #9368a3f0
 def _networks(name: str, data: Dataset, seed: int, profile: Profile) -> pd.DataFrame:

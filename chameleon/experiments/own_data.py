@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['is_identifier', 'load_own', 'with_test_rows', 'Study', 'study']
 
-# %% ../../nbs/experiments/own_data.ipynb #01c677cd
+# %% ../../nbs/experiments/own_data.ipynb #d8a30a23
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,12 +18,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from ..checks import encode_attributes, encode_labels, encode_subjects
 from ..data.dataset import Dataset
 from ..data.folders import file_columns, load_image_folder, load_image_table
-from ..data.sheets import read_sheet
 from ..data.tables import load_table
 from ..estimators.chameleon import Chameleon
 from ..estimators.robust import RobustClassifier
 from ..metrics.probabilities import probability_report
 from ..rows import Rows, hold_out
+from ..sheets.reading import read_sheet
 from ..storage import PathLike
 
 # %% ../../nbs/experiments/own_data.ipynb #4c6ebba2

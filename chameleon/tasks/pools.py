@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Pool', 'ImagePool', 'resampled_tasks']
 
-# %% ../../nbs/tasks/pools.ipynb #517e7849
+# %% ../../nbs/tasks/pools.ipynb #da0687c2
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from ..backbones.catalog import BACKBONES, IMAGE_SIZE
 from ..backbones.embedding import embed
 from ..backbones.features import read_features
+from ..backbones.sources import check_inputs, inputs_key
 from chameleon.checks import (
     FloatArray,
     IntArray,
@@ -30,7 +31,6 @@ from chameleon.checks import (
 from ..rows import Rows, rank_within
 from ..shifts import Shift, paper_shifts
 from ..storage import digest
-from .images import check_inputs, inputs_key
 from .task import Task, Tasks, task_grid
 
 # %% ../../nbs/tasks/pools.ipynb #5c5e20b6

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DECODED_BYTES', 'AUGMENTATIONS', 'Feed', 'flip', 'crop']
 
-# %% ../../nbs/training/feeds.ipynb #78d94aed
+# %% ../../nbs/training/feeds.ipynb #1882894a
 from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
@@ -17,9 +17,9 @@ from torch.nn.functional import affine_grid, grid_sample
 
 from ..backbones.embedding import _ahead
 from ..backbones.images import open_image, square_pixels
+from ..backbones.sources import inputs_key
 from ..checks import IntArray, T
 from ..storage import digest
-from ..tasks.images import inputs_key
 
 DECODED_BYTES = 2**31
 

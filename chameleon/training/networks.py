@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NETWORKS', 'convnet', 'make_backbone', 'backbone_state', 'backbone_from_state', 'Network']
 
-# %% ../../nbs/training/networks.ipynb #d6894179
+# %% ../../nbs/training/networks.ipynb #244e0086
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -18,9 +18,9 @@ from torch import nn
 
 from ..backbones.catalog import BACKBONES
 from ..backbones.models import Backbone, load_backbone
+from ..backbones.sources import check_images
 from ..checks import FloatArray
 from ..devices import pick_device
-from ..tasks.images import check_images
 from .checkpoints import Arrays, as_arrays, load_weights, under
 from .feeds import Feed
 from .linear import Linear
