@@ -5,22 +5,33 @@
 # %% auto #0
 __all__ = ['COLOURS', 'MARKERS', 'HATCHES', 'styled']
 
-# %% ../../nbs/plots/style.ipynb #b9c53233
-from contextlib import AbstractContextManager
-from typing import Any
+# %% ../../nbs/plots/style.ipynb #37d8122c
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import matplotlib.pyplot as plt
+from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 COLOURS = ("#0b3c5d", "#e69f00", "#009e73", "#c7dff0", "#a4343a", "#999999", "#f0e442", "#000000")
 MARKERS = ("o", "^", "s", "D", "v", "P", "X", "*")
 HATCHES = ("", "//", "..", "", "xx", "\\\\", "--", "oo")
 
-# %% ../../nbs/plots/style.ipynb #f8c285ed
-def styled() -> AbstractContextManager[Any]:
-    """Draw inside `with styled():`. Matplotlib's global settings stay as they were."""
+# %% ../../nbs/plots/style.ipynb #1a2dd1b4
+def _keep_ticks_as_written(figure: Figure) -> None:
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            for tick in axis.get_major_ticks():
+                for label in (tick.label1, tick.label2):
+                    label.set_parse_math(axis.get_scale() != "linear")
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Make figures inside `with styled():`. Matplotlib's global settings stay as they were."""
     plt.draw_if_interactive()  # starts the backend now; inside the context, Jupyter's settings would be undone
-    return plt.rc_context(
+    earlier = set(plt.get_fignums())
+    with plt.rc_context(
         {
             "axes.prop_cycle": cycler(color=COLOURS),
             "axes.spines.right": False,
@@ -31,4 +42,7 @@ def styled() -> AbstractContextManager[Any]:
             "legend.frameon": False,
             "text.parse_math": False,
         }
-    )
+    ):
+        yield
+        for number in sorted(set(plt.get_fignums()) - earlier):
+            _keep_ticks_as_written(plt.figure(number))
