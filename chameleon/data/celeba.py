@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CELEBA', 'ATTRIBUTES', 'PAPER_PAIRS', 'PAIRS', 'read_celeba_attributes', 'load_celeba']
 
-# %% ../../nbs/data/celeba.ipynb #fc2a984b
+# %% ../../nbs/data/celeba.ipynb #82096431
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,8 +19,9 @@ from .dataset import Dataset
 from .files import Origin, find
 from .folders import file_columns, with_images
 from .tables import read_splits
-from ..sheets.cells import spelling
-from ..sheets.reading import Sheet, read_sheet
+from ..sheets.reading import read_sheet
+from ..sheets.sheet import Sheet
+from ..sheets.spellings import spelling
 from ..storage import PathLike
 
 CELEBA = Origin(

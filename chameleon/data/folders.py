@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load_image_folder', 'with_images', 'file_columns', 'load_image_table']
 
-# %% ../../nbs/data/folders.ipynb #cb606e78
+# %% ../../nbs/data/folders.ipynb #d1bc4f4a
 import unicodedata
 import warnings
 from collections.abc import Sequence
@@ -20,7 +20,8 @@ from ..backbones.images import SUFFIXES, list_images
 from ..checks import lookup
 from .dataset import Dataset
 from .tables import SPLIT_OF, Names, annotated, as_names
-from ..sheets.reading import Sheet, read_sheet
+from ..sheets.reading import read_sheet
+from ..sheets.sheet import Sheet
 from ..storage import PathLike
 
 _FILE_COLUMNS = ("img_filename", "filename", "filepath", "image_path", "path", "image", "file")
