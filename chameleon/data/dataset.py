@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from ..backbones.embedding import embed
 from ..backbones.features import read_features
@@ -26,24 +27,49 @@ from chameleon.checks import (
     lookup,
     to_numpy,
 )
-from ..encoding import TableEncoder
+from ..encoders.inputs import fit_encoder, input_kind
 from ..rows import Rows, rank_within
+from ..sheets.sheet import is_table, sheet_of
 from ..tasks.pools import resampled_tasks
 from ..tasks.task import Tasks
 
 SPLITS = ("train", "validation", "test")
 
 # %% ../../nbs/data/dataset.ipynb #eb4f37f7
+def _as_column(values: Any) -> NDArray[Any]:
+    """An array in which strings stay strings, and a NaN among them stays missing."""
+    has_strings = isinstance(values, list | tuple) and any(isinstance(value, str) for value in values)
+    return np.array(values, dtype=object) if has_strings else to_numpy(values)
+
+
+def _as_inputs(inputs: Any) -> Any:
+    if isinstance(inputs, pd.DataFrame | np.ma.MaskedArray):
+        return inputs
+    if is_table(inputs):
+        sheet = sheet_of(inputs, "inputs")
+        return sheet.frame(sheet.columns)
+    return sparse.csr_array(inputs) if sparse.issparse(inputs) else _as_column(inputs)
+
+
+def _dense(features: Any) -> NDArray[Any]:
+    return features.toarray() if sparse.issparse(features) else features
+
+# %% ../../nbs/data/dataset.ipynb #95ab30a2
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Rows that match by position. `splits` holds values of `SPLITS`; without it, every row is for training.
+    """Rows that match by position.
 
-    `attributes` is (n,) or (n, columns), and may have missing values. `subjects` marks rows that belong
-    together. `label_names` and `attribute_names` give coded values a name for display.
+    inputs: features, a table, texts, image paths or pixels.
+    labels: (n,), or None for new rows that have none.
+    attributes: (n,) or (n, columns), possibly with missing values.
+    splits: values of `SPLITS`. Without them, every row is for training.
+    subjects: marks rows that belong together, such as a patient's visits.
+    name: what tasks and figures call the data.
+    label_names, attribute_names: names under which coded values are shown.
     """
 
     inputs: Any
-    labels: NDArray[Any]
+    labels: Any = None
     attributes: NDArray[Any] | None = None
     splits: NDArray[Any] | None = None
     subjects: NDArray[Any] | None = None
@@ -53,10 +79,8 @@ class Dataset:
 
     def __post_init__(self) -> None:
         for name, column in self._columns().items():
-            if not (name == "inputs" and isinstance(column, pd.DataFrame)):
-                listed = isinstance(column, list | tuple) and any(isinstance(v, str) for v in column)
-                object.__setattr__(self, name, np.array(column, dtype=object) if listed else to_numpy(column))
-        check_lengths(**self._columns())
+            object.__setattr__(self, name, _as_inputs(column) if name == "inputs" else _as_column(column))
+        check_lengths(**{name: range(column.shape[0]) for name, column in self._columns().items()})
         if self.splits is not None:
             for split in pd.unique(self.splits):
                 lookup(split, dict.fromkeys(SPLITS), "split")
@@ -66,12 +90,12 @@ class Dataset:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return int(self.inputs.shape[0])
 
     @property
     def holds_images(self) -> bool:
         """Whether the inputs are image files or pixels."""
-        return bool(self.inputs.ndim != 2)
+        return bool(self.inputs.ndim != 2) and input_kind(self.inputs) != "text"
 
     def take(self, index: IntArray | BoolArray) -> Self:
         """Some of the rows."""
@@ -94,13 +118,19 @@ class Dataset:
         """The same rows with features for images; `options` go to `embed`. Features and tables stay as they are."""
         return replace(self, inputs=embed(self.inputs, backbone, **options)) if self.holds_images else self
 
+    def _features(self, learn_from: BoolArray | None = None) -> Any:
+        """The inputs, with a table or texts encoded as the rows `learn_from` teach, or all rows."""
+        if self.holds_images or input_kind(self.inputs) == "array":
+            return self.inputs
+        known = self if learn_from is None else self.take(learn_from)
+        encoder, features = fit_encoder(known.inputs, subjects=known.subjects)
+        return features if learn_from is None else encoder.transform(self.inputs)
+
     def rows(self, split: str | None = None) -> Rows:
         """Coded rows for a trainer, with the same codes in every split. A missing attribute is refused."""
         y = encode_labels(self.labels)
         a = encode_attributes(np.zeros(len(self)) if self.attributes is None else self.attributes)
-        inputs = self.inputs
-        if isinstance(inputs, pd.DataFrame):
-            inputs = TableEncoder.fit(inputs[self._in_split("train")] if split else inputs).transform(inputs)
+        inputs = self._features(self._in_split("train") if split else None)
         rows = Rows(inputs, y.codes, a.codes, len(y.levels), len(a.levels))
         rows = rows.take(self._in_split(split)) if split else rows
         if (rows.a < 0).any():
@@ -120,9 +150,7 @@ class Dataset:
             pool = self.take(
                 rank_within(encode(self.subjects, "subjects").codes, np.random.default_rng(seed)) == 0
             )
-        X = pool.embedded().inputs
-        if isinstance(X, pd.DataFrame):
-            X = TableEncoder.fit(X).transform(X)
+        X = _dense(pool.embedded()._features())
         return resampled_tasks(X, pool.labels, pool.attributes, seed=seed, name=self.name, **grid)
 
     def group_names(self) -> pd.DataFrame:
@@ -152,5 +180,8 @@ class Dataset:
         return pd.DataFrame(counts)
 
     def __repr__(self) -> str:
-        kind = "images" if self.holds_images else f"rows of {self.inputs.shape[1]:,} features"
-        return f"{self.name}: {len(self):,} {kind}\n{self.counts() if len(self) else ''}"
+        kind = "images" if self.holds_images else "texts"
+        if self.inputs.ndim == 2:
+            kind = f"rows of {self.inputs.shape[1]:,} features"
+        has_groups = len(self) and self.labels is not None
+        return f"{self.name}: {len(self):,} {kind}\n{self.counts() if has_groups else ''}"

@@ -22,7 +22,7 @@ from ..data.classics import FASHION, Pictures, read_cifar, read_mnist
 from ..data.dataset import Dataset
 from ..data.files import data_root
 from ..data.tables import load_table
-from ..encoding import TableEncoder
+from ..encoders.inputs import fit_encoder
 from ..rows import Rows, rank_within
 from ..shifts import group_sizes, paper_shifts
 from ..tasks.pools import Pool
@@ -129,7 +129,7 @@ def table_rows(table: pd.DataFrame, rng: Generator) -> Rows:
             column.value_counts().index[:most].get_indexer(column) if most > 1 else np.zeros(len(table), int)
         )
     features = table.drop(columns=names).sample(frac=rng.uniform(0.4, 1), axis=1, random_state=rng)
-    X = TableEncoder.fit(features).transform(features).astype(np.float32)
+    X = fit_encoder(features)[1].astype(np.float32)
     return Rows(X, codes[0], codes[1], int(codes[0].max()) + 1, int(codes[1].max()) + 1).take(
         np.min(codes, axis=0) >= 0
     )

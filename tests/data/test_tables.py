@@ -70,8 +70,7 @@ def test_other_containers_and_encodings(load):
     assert_clean(load(CLEAN.set_axis([9, 3, 1, 4, 7, 0]).to_parquet(), name="table.parquet"))
     assert_clean(load(BODY, header=list(CLEAN)))
     for encoding in ("cp1252", "utf-16"):
-        with pytest.raises(ValueError, match="pass its encoding"):
-            load(TEXT.encode(encoding))
+        assert_clean(load(TEXT.encode(encoding)))
         assert_clean(load(TEXT.encode(encoding), encoding=encoding))
 
 
@@ -85,7 +84,6 @@ def empty_zip():
     [
         (TEXT[:-8], "data row 6 has 3 fields"),
         (TEXT.replace(",f,no", ',f,"no'), "data row 4 opens a quote"),
-        (TEXT.replace("45", "about 45"), "'about 45' in data row 2"),
         (TEXT.replace("980.25", '"980,25"'), "'980,25' in data row 2"),
         (TEXT.replace("m,yes", "m,NA"), "'paid' is missing in data row 3"),
         (TEXT.replace("job", "age"), "two columns named 'age'"),
@@ -94,7 +92,7 @@ def empty_zip():
         ("", "is empty"),
         ("<!DOCTYPE html><p>Quota exceeded", "is a web page"),
         (empty_zip(), "is an empty archive"),
-        (b"PK\x03\x04 xl/workbook.xml", "is a workbook"),
+        (b"PK\x03\x04 xl/workbook.xml", "a workbook that is damaged"),
         (CLEAN.to_parquet()[:-20], "cut short"),
         ("x;sex;paid\n1.234;f;no\n999;m;yes", "decimals or thousands"),
         ("x,sex,paid\n01/02/2024,f,no\n03/04/2024,m,yes", "day may be first or second"),
@@ -140,11 +138,10 @@ def test_cells(load, cells, expected):
     pd.testing.assert_series_equal(data.inputs["x"], pd.Series(expected, name="x"), check_dtype=False)
 
 
-def test_words_among_measurements_are_refused_unless_unused_or_verbatim(load):
+def test_words_among_measurements_are_kept_for_the_encoder(load):
     text = pd.DataFrame({"x": [*range(30), *["<5"] * 10], "z": 0, "y": 1}).to_csv(index=False)
-    with pytest.raises(ValueError, match="'<5' in data row 31"):
-        load(text, "y")
-    assert load(text, "y", verbatim="x").inputs["x"][0] == "0"
+    assert load(text, "y").inputs["x"][[0, 39]].tolist() == ["0", "<5"]
+    assert load(text, "y", verbatim="x").inputs["x"].dtype == "category"
     assert list(load(text, "y", drop="x").inputs) == ["z"]
 
 
