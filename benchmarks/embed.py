@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 from benchmarks.timing import timed
-from chameleon.backbones.catalog import BACKBONES
+from chameleon.backbones.catalog import SHORT_NAMES, timm_arguments
 from chameleon.backbones.embedding import embed
 from chameleon.backbones.images import list_images
 from chameleon.data.files import data_root, find
@@ -37,7 +37,7 @@ class Files(Dataset[torch.Tensor]):
 
 def plain_loop(paths: list[str], name: str) -> Any:
     device = pick_device()
-    model: Any = timm.create_model(pretrained=True, **BACKBONES[name]).eval().to(device)
+    model: Any = timm.create_model(pretrained=True, **timm_arguments(name)).eval().to(device)
     steps = [
         transforms.Resize(224, transforms.InterpolationMode.BICUBIC),
         transforms.CenterCrop(224),
@@ -64,7 +64,7 @@ def images(scratch: str, count: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("backbones", nargs="*", default=list(BACKBONES))
+    parser.add_argument("backbones", nargs="*", default=list(SHORT_NAMES))
     parser.add_argument("--images", type=int, default=256)
     parser.add_argument("--precision", default="auto")
     options = parser.parse_args()

@@ -4,14 +4,16 @@
 
 # %% auto #0
 __all__ = ['FloatArray', 'IntArray', 'BoolArray', 'T', 'MAX_CLASSES', 'MAX_ATTRIBUTES', 'MAX_GROUPS', 'MAX_SPARSE_CELLS',
-           'lookup', 'check_count', 'check_lengths', 'check_aligned', 'to_numpy', 'check_features', 'Coded',
-           'as_columns', 'encode', 'encode_labels', 'encode_attributes', 'encode_subjects', 'check_groups']
+           'MISSING_AS_TEXT', 'FEW_VALUES', 'FEW_HELD_OUT_VALUES', 'SEVERAL_ROWS', 'SMOOTH', 'brief', 'lookup',
+           'check_count', 'check_lengths', 'check_aligned', 'to_numpy', 'check_features', 'Coded', 'as_columns',
+           'encode', 'encode_labels', 'encode_attributes', 'encode_subjects', 'check_groups']
 
-# %% ../nbs/checks.ipynb #3945b294
+# %% ../nbs/checks.ipynb #942b04af
 import difflib
 import itertools
 import math
 import numbers
+import reprlib
 from collections.abc import Mapping, Sized
 from typing import Any, NamedTuple, TypeVar
 
@@ -28,16 +30,21 @@ T = TypeVar("T")
 MAX_CLASSES = 1_000
 MAX_ATTRIBUTES = 1_000
 MAX_GROUPS = 20_000
-MAX_SPARSE_CELLS = 1_000_000_000
+MAX_SPARSE_CELLS = 1_000_000_000  # of a sparse matrix that a caller asks to have dense
 
-# %% ../nbs/checks.ipynb #f46b0ff3
+# %% ../nbs/checks.ipynb #7d77f2f7
+def brief(value: object) -> str:
+    """A value as an error shows it: in at most about thirty characters."""
+    return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+
+
 def lookup(name: object, options: Mapping[str, T], kind: str) -> T:
     """`options[name]`, or an error that lists the valid names."""
     if isinstance(name, str) and name in options:
         return options[name]
     close = difflib.get_close_matches(str(name).lower(), list(options), n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    raise ValueError(f"Unknown {kind} {name!r}.{hint} Valid names: {', '.join(options)}.")
+    raise ValueError(f"Unknown {kind} {brief(name)}.{hint} Valid names: {', '.join(options)}.")
 
 
 def check_count(value: object, name: str, least: int = 1) -> int:
@@ -59,9 +66,13 @@ def check_lengths(**arrays: Sized | None) -> None:
 
 def check_aligned(**arguments: object) -> None:
     """Refuse pandas arguments that hold one index in different orders: position and index would disagree."""
-    indexes = {
-        name: value.index for name, value in arguments.items() if isinstance(value, pd.Series | pd.DataFrame)
-    }
+    indexes = {}
+    for name, argument in arguments.items():
+        if isinstance(argument, pd.Series | pd.DataFrame):
+            indexes[name] = argument.index
+        elif isinstance(argument, Mapping):
+            columns = {key: column for key, column in argument.items() if isinstance(column, pd.Series)}
+            indexes |= {f"{name}[{key!r}]": column.index for key, column in columns.items()}
     for (first, index), (second, other) in itertools.combinations(indexes.items(), 2):
         comparable = len(index) == len(other) and index.nlevels == other.nlevels
         if comparable and not index.equals(other) and index.isin(other).all() and other.isin(index).all():
@@ -71,32 +82,43 @@ def check_aligned(**arguments: object) -> None:
                 f"{second}.to_numpy() to match them by position."
             )
 
-# %% ../nbs/checks.ipynb #2483a796
+# %% ../nbs/checks.ipynb #da074624
 def to_numpy(values: Any) -> NDArray[Any]:
-    """A NumPy view or copy of a tensor, sparse matrix, pandas object or list."""
+    """A NumPy view or copy of a tensor, a column or table of any library, or a list. Masked cells become NaN."""
     if hasattr(values, "detach"):
         values = values.detach().cpu().to_dense()
         return np.asarray(values.float() if values.is_floating_point() and values.itemsize < 4 else values)
     if sparse.issparse(values):
-        if math.prod(values.shape) > MAX_SPARSE_CELLS:
-            raise ValueError(
-                f"A sparse matrix of shape {values.shape} is past the limit of {MAX_SPARSE_CELLS:,} cells, as it is "
-                "made dense. Reduce it first, for example with sklearn.decomposition.TruncatedSVD."
-            )
-        return np.asarray(values.toarray())
+        raise ValueError("A sparse matrix is not accepted here. Call its toarray(), if that fits in memory.")
+    if np.ma.is_masked(values):
+        return values.astype(float if values.dtype.kind == "f" else object).filled(np.nan)
     return np.asarray(values)
 
 
-def check_features(X: Any, name: str = "X") -> FloatArray:
-    """Finite numbers of shape (rows, features): float64 stays, all else becomes float32 or float64."""
+def _as_floats(X: Any, name: str) -> FloatArray:
     try:
         array = to_numpy(X)
         if array.dtype.kind != "c":
-            array = array.astype(np.float32 if array.itemsize <= 4 else np.float64, copy=False)
+            fits_float32 = array.dtype.kind in "biuf" and np.can_cast(array.dtype, np.float32)
+            return array.astype(np.float32 if fits_float32 else np.float64, copy=False)
     except ValueError as error:
-        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from error
-    if array.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+        cause = (
+            "Some cells hold text." if "convert string" in str(error) else error
+        )  # NumPy would quote a cell
+        raise ValueError(f"{name} must be a rectangular array of numbers. {cause}") from None
+    raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+
+
+def check_features(X: Any, name: str = "X", *, densify: bool = False) -> FloatArray:
+    """A dense array of finite floats, of shape (rows, features). A sparse matrix is refused without `densify`."""
+    if densify and sparse.issparse(X):
+        if math.prod(X.shape) > MAX_SPARSE_CELLS:
+            raise ValueError(
+                f"A sparse matrix of shape {X.shape} is past the limit of {MAX_SPARSE_CELLS:,} cells, as it is "
+                "made dense here. Reduce it first, for example with sklearn.decomposition.TruncatedSVD."
+            )
+        X = X.toarray()
+    array = _as_floats(X, name)
     if array.ndim != 2:
         raise ValueError(
             f"{name} must have shape (rows, features), not {array.shape}. "
@@ -106,15 +128,21 @@ def check_features(X: Any, name: str = "X") -> FloatArray:
         what = "feature(s)" if len(array) else "sample(s)"
         raise ValueError(f"{name} has 0 {what} (shape={array.shape}) while a minimum of 1 is required.")
     with np.errstate(over="ignore", invalid="ignore"):
-        suspects = np.flatnonzero(~np.isfinite(np.einsum("ij->i", array)))
-    for row in suspects:
-        for column in np.flatnonzero(~np.isfinite(array[row])):
-            raise ValueError(
-                f"{name} has NaN or infinity at row {row}, column {column}: {array[row, column]}."
-            )
+        suspects = np.flatnonzero(~np.isfinite(np.einsum("ij->i", array)))  # sums need no second array
+    row = next((row for row in suspects if not np.isfinite(array[row]).all()), None)
+    if row is not None:
+        column = np.isfinite(array[row]).argmin()
+        raise ValueError(f"{name} has NaN or infinity at row {row}, column {column}: {array[row, column]}.")
     return array
 
-# %% ../nbs/checks.ipynb #e053d5e1
+# %% ../nbs/checks.ipynb #ecc1df1c
+MISSING_AS_TEXT = ("", "nan", "NaN", "<NA>", "NaT")
+_ONE_LABEL = "Each row takes one category: multi-label and multi-output targets are not supported."
+_BIN_IT = (
+    "It must name categories; regression is not supported. Bin it, for example with pandas.qcut(values, 4)."
+)
+
+
 class Coded(NamedTuple):
     """`levels[codes]` gives the values back; −1 marks a missing one."""
 
@@ -122,76 +150,178 @@ class Coded(NamedTuple):
     levels: NDArray[Any]
 
 
-def as_columns(values: Any, name: str) -> list[NDArray[Any]]:
-    """The columns of a vector or a table, each with its own type."""
-    if isinstance(values, pd.DataFrame):
-        return [column.to_numpy() for _, column in values.items()]
-    array = to_numpy(values)
+def _columns(values: Any, name: str) -> list[Any]:
+    """The columns of a vector, a table or a dict, as arrays or as pandas Series."""
+    if isinstance(values, Mapping) and values:
+        named = {f"{name}[{brief(key)}]": column for key, column in values.items()}
+        columns = {key: _columns(column, key) for key, column in named.items()}
+        check_aligned(**named)
+        check_lengths(**{key: parts[0] for key, parts in columns.items()})
+        return [column for parts in columns.values() for column in parts]
+    if hasattr(values, "to_pandas"):  # polars and Arrow
+        values = values.to_pandas()
+    if isinstance(values, pd.Series | pd.Categorical):
+        values = pd.DataFrame({name: values})
+    if isinstance(values, pd.DataFrame) and values.size:
+        return [column for _, column in values.items()]
+    needed = f"{name} must hold one value per row"
+    if isinstance(values, str):
+        raise ValueError(f"{needed}, not the text {brief(values)}. Pass the column itself, not its name.")
+    try:
+        array = to_numpy(values)
+    except ValueError as error:
+        raise ValueError(f"{needed}, but it is sparse or ragged. {_ONE_LABEL}") from error
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
-        mixed = np.asarray(values, dtype=object)  # NumPy would spell a NaN among strings as "nan"
-        array = mixed if pd.isna(mixed).any() else array
+        mixed = np.asarray(values, dtype=object)  # NumPy would spell a number among strings as text
+        array = array if all(isinstance(value, str) for value in mixed.flat) else mixed
     if array.ndim not in (1, 2) or array.size == 0:
-        raise ValueError(f"{name} must hold one value per row, but its shape is {array.shape}.")
+        raise ValueError(f"{needed}, but it is a {type(values).__name__} of shape {array.shape}.")
     return list(array.reshape(len(array), -1).T)
 
 
-def encode(column: NDArray[Any], name: str) -> Coded:
-    """Codes of one column of categories."""
-    missing = pd.isna(column)
-    if column.dtype.kind in "OU":
-        missing[~missing] = column[~missing] == ""
-    known = column[~missing]
-    if known.dtype == object:
-        known = pd.Series(known, dtype=object).infer_objects().to_numpy()
-    if known.dtype.kind == "f" and len(odd := np.flatnonzero(~np.isfinite(known) | (known != known.round()))):
-        raise ValueError(
-            f"{name} is continuous: row {np.flatnonzero(~missing)[odd[0]]} holds {known[odd[0]]}. "
-            "It must name categories; bin it first, for example with pandas.qcut."
-        )
-    codes = np.full(len(column), -1)
-    codes[~missing], levels = pd.factorize(known, sort=True)
-    return Coded(codes, np.asarray(levels, dtype=known.dtype))
+def _as_array(column: Any) -> NDArray[Any]:
+    nullable = isinstance(column, pd.Series) and not isinstance(column.dtype, np.dtype) and column.hasnans
+    return np.asarray(column.astype(object) if nullable else column)  # as floats, long ids would run together
 
-# %% ../nbs/checks.ipynb #598c7e7c
+
+def as_columns(values: Any, name: str) -> list[NDArray[Any]]:
+    """The columns of a vector, a table of any library or a dict of columns, each with its own type."""
+    return [_as_array(column) for column in _columns(values, name)]
+
+
+def encode(column: Any, name: str) -> Coded:
+    """Codes of one column of categories."""
+    column = _as_array(column)
+    try:
+        codes, levels = pd.factorize(
+            column.astype(np.float32) if column.dtype == np.float16 else column, sort=True
+        )
+    except TypeError as error:
+        raise ValueError(
+            f"{name} holds lists, or values of several types that cannot be compared. {_ONE_LABEL}"
+        ) from error
+    levels = np.asarray(levels, dtype=column.dtype)
+    if levels.dtype.kind in "OU":
+        kept = np.array(
+            [not isinstance(v, str) or v.strip() not in MISSING_AS_TEXT for v in levels], dtype=bool
+        )
+        new_codes = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)
+        codes, levels = new_codes[codes], levels[kept]
+    if levels.dtype == object:
+        levels = pd.Series(levels, dtype=object).infer_objects().to_numpy(copy=True)
+    if levels.dtype.kind == "f":
+        fractions = np.flatnonzero(~np.isfinite(levels) | (levels != levels.round()))
+        if len(fractions):
+            row = np.isin(codes, fractions).argmax()
+            raise ValueError(f"{name} is continuous: row {row} holds {column[row]}. {_BIN_IT}")
+    return Coded(codes, levels)
+
+# %% ../nbs/checks.ipynb #90a48863
+FEW_VALUES = 20  # up to here, values are categories whatever they look like
+FEW_HELD_OUT_VALUES = 50
+SEVERAL_ROWS = 5
+SMOOTH = 0.7  # a correlation of neighbouring counts that codes in no particular order do not reach
+
+
+def _rises_to_a_peak(counts: IntArray) -> bool:
+    if 2 * counts[0] > counts.max():  # classes are often numbered from the commonest down
+        return False
+    sizes = np.log(counts) - np.log(counts).mean()
+    return bool(sizes[1:] @ sizes[:-1] > SMOOTH * (sizes @ sizes))
+
+
+def _is_measurement(coded: Coded, held_out: bool) -> bool:
+    levels = coded.levels
+    if levels.dtype.kind not in "iuf" or len(levels) <= (FEW_HELD_OUT_VALUES if held_out else FEW_VALUES):
+        return False
+    consecutive = np.median(np.diff(levels)) == 1
+    from_about_zero = (
+        abs(float(levels[0])) <= len(levels) / FEW_VALUES
+    )  # a sample may lack the first few codes
+    if consecutive and not from_about_zero:
+        return True
+    if held_out:
+        return False
+    counts = np.bincount(coded.codes[coded.codes >= 0])
+    return _rises_to_a_peak(counts) if consecutive else bool(np.median(counts) < SEVERAL_ROWS)
+
+
+def _encode_categories(column: Any, name: str, held_out: bool) -> Coded:
+    coded = encode(column, name)
+    if not isinstance(column.dtype, pd.CategoricalDtype) and _is_measurement(coded, held_out):
+        raise ValueError(
+            f"{name} holds {len(coded.levels):,} whole numbers from {coded.levels[0]} to {coded.levels[-1]}, so it "
+            f"looks like a continuous measurement. {_BIN_IT} If the numbers are codes, pass them as text "
+            "or as a pandas categorical."
+        )
+    return coded
+
+
+def _refuse_identifier(coded: Coded, name: str) -> None:
+    values, rows = len(coded.levels), int((coded.codes >= 0).sum())
+    if values > max(FEW_VALUES, rows / 2):
+        raise ValueError(
+            f"{name} has {values:,} distinct values in {rows:,} rows, so it looks continuous or like an "
+            "identifier. Bin or merge its values first, so that there are at least two rows for each."
+        )
+
+# %% ../nbs/checks.ipynb #9d8b81b8
 def encode_labels(y: Any, name: str = "y", least: int = 2) -> Coded:
-    """Codes of class labels: none missing, and at least `least` classes."""
+    """Codes of class labels: none missing, and at least `least` classes.
+
+    `least=1` is for held-out or predicted labels, of which any sample is accepted.
+    """
     if y is None:
         raise ValueError(f"This requires {name} to be passed, but the target {name} is None.")
-    column, *more = as_columns(y, name)
+    column, *more = _columns(y, name)
     if more:
-        raise ValueError(f"{name} must be one column of labels, but it has {len(more) + 1} columns.")
-    coded = encode(column, name)
+        raise ValueError(
+            f"{name} must be one column of labels, but it has {len(more) + 1} columns. {_ONE_LABEL} "
+            "For one-hot labels, pass their argmax."
+        )
+    for_training = least > 1
+    coded = _encode_categories(column, name, held_out=False) if for_training else encode(column, name)
     if (coded.codes < 0).any():
         raise ValueError(
             f"{name} has a missing label (NaN) at row {coded.codes.argmin()}. Drop or label that row."
         )
     if len(coded.levels) < least:
-        raise ValueError(f"{name} has only one class, {coded.levels.tolist()[0]!r}; at least two are needed.")
+        raise ValueError(f"{name} has only one class, {brief(coded.levels[0])}; at least two are needed.")
     if len(coded.levels) > MAX_CLASSES:
         raise ValueError(
             f"{name} has {len(coded.levels):,} classes; the limit is {MAX_CLASSES:,}. Is it continuous?"
         )
+    if for_training:
+        _refuse_identifier(coded, name)
     return coded
 
 
-def encode_attributes(attributes: Any, name: str = "attributes") -> Coded:
-    """Codes of attributes. Several columns give the combinations that occur, as tuples."""
-    coded, *more = columns = [encode(column, name) for column in as_columns(attributes, name)]
-    if more:
-        table = np.stack([column.codes for column in columns], axis=1)
-        known = (table >= 0).all(axis=1)
-        codes = np.full(len(table), -1)
-        combinations, codes[known] = np.unique(table[known], axis=0, return_inverse=True)
-        parts = [column.levels[combinations[:, j]].tolist() for j, column in enumerate(columns)]
-        coded = Coded(codes, np.fromiter(zip(*parts, strict=True), dtype=object))
-    values, rows = len(coded.levels), int((coded.codes >= 0).sum())
-    if rows == 0:
+def _combine(columns: list[Coded]) -> Coded:
+    table = np.stack([column.codes for column in columns], axis=1)
+    known = (table >= 0).all(axis=1)
+    codes = np.full(len(table), -1)
+    combinations, inverse = np.unique(table[known], axis=0, return_inverse=True)
+    codes[known] = inverse.ravel()
+    parts = [pd.Series(column.levels[combinations[:, j]]).tolist() for j, column in enumerate(columns)]
+    return Coded(codes, np.fromiter(zip(*parts, strict=True), dtype=object))
+
+
+def encode_attributes(attributes: Any, name: str = "attributes", *, held_out: bool = False) -> Coded:
+    """Codes of attributes. Several columns give the combinations that occur, as tuples.
+
+    Rows that are `held_out`, for validation or a report, may have very few rows for each value.
+    """
+    columns = [_encode_categories(column, name, held_out) for column in _columns(attributes, name)]
+    coded = columns[0] if len(columns) == 1 else _combine(columns)
+    if not len(coded.levels):
         raise ValueError(f"{name} is missing in every row. Leave it out instead.")
-    if values > min(MAX_ATTRIBUTES, max(20, rows // 4)):
+    if len(coded.levels) > MAX_ATTRIBUTES:
         raise ValueError(
-            f"{name} has {values:,} distinct values in {rows:,} rows, so it looks continuous or like an identifier. "
-            f"Bin it first; the limit is one value per four rows, and {MAX_ATTRIBUTES:,}."
+            f"{name} has {len(coded.levels):,} distinct values, so it looks continuous or like an identifier. "
+            f"Bin it first; the limit is {MAX_ATTRIBUTES:,}."
         )
+    if not held_out:
+        _refuse_identifier(coded, name)
     return coded
 
 
@@ -199,7 +329,7 @@ def encode_subjects(subjects: Any) -> IntArray | None:
     """Codes of subjects, in order of first appearance. A row without one is a subject of its own."""
     if subjects is None:
         return None
-    column, *more = as_columns(subjects, "subjects")
+    column, *more = _columns(subjects, "subjects")
     if more:
         raise ValueError(f"subjects must be one column, but it has {len(more) + 1}.")
     codes = encode(column, "subjects").codes

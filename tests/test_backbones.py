@@ -1,4 +1,5 @@
 import os
+import struct
 import subprocess
 import sys
 import tracemalloc
@@ -8,13 +9,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import nn
 
 import chameleon as ch
 from chameleon.backbones import embedding
-from chameleon.backbones.images import open_image, square_pixels
-from chameleon.backbones.models import load_backbone
+from chameleon.backbones.images import list_images, open_image, square_pixels
+from chameleon.backbones.models import Backbone, load_backbone
+from chameleon.devices import pick_device, prediction_device
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 20, 30, 3), dtype=np.uint8)
 GREY = PIXELS[0, :, :, 0]
@@ -70,13 +72,51 @@ def decoded(monkeypatch):
         (Image.fromarray(GREY.astype(np.uint16) * 257), "a.png"),
         (Image.fromarray(np.rint(GREY * (4095 / 255)).astype(np.uint16)), "a.png"),
         (Image.fromarray((GREY.astype(np.uint16) * 257).astype(">u2")), "a.tif"),
-        (Image.fromarray(GREY.astype(np.int32) * 8 - 1000), "a.tif"),
+        (Image.fromarray(np.rint(GREY * (2048 / 255)).astype(np.int32) - 1024), "a.tif"),
         (Image.fromarray(GREY / np.float32(255)), "a.tif"),
     ],
 )
 def test_every_mode_gives_the_same_rgb(tmp_path, image, name):
     image.save(tmp_path / name)
     assert np.array_equal(open_image(tmp_path / name), np.dstack([GREY] * 3))
+
+
+def test_a_data_set_of_deep_greys_has_one_scale(tmp_path):
+    scans = {name: np.full((8, 8), level, np.uint16) for name, level in [("a", 3000), ("b", 3000), ("c", 200)]}
+    scans["b"][0, 0] = 65535
+    for name, values in scans.items():
+        Image.fromarray(values).save(tmp_path / f"{name}.png")
+    plain = Backbone(nn.Flatten(), 8, mean=[0] * 3, std=[1] * 3)
+    together = ch.embed(tmp_path, plain)[:, 36]
+    np.testing.assert_allclose(together, np.array([3000, 3000, 200]) / 4095, atol=1 / 255)
+    assert ch.embed([tmp_path / "c.png"], plain, grey_range=(0, 4095))[0, 36] == together[2]
+    assert ch.embed([tmp_path / "c.png"], plain, grey_range=(0, 400))[0, 36] == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_stack_is_refused_but_a_preview_is_passed_over(tmp_path):
+    page = Image.fromarray(PIXELS[0])
+    page.save(tmp_path / "stack.tif", save_all=True, append_images=[page])
+    page.save(tmp_path / "preview.tif", save_all=True, append_images=[page.reduce(2)])
+    assert np.array_equal(open_image(tmp_path / "preview.tif"), PIXELS[0])
+    with pytest.raises(ValueError, match=r"stack\.tif.*stack of 2 pages"):
+        open_image(tmp_path / "stack.tif")
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_malformed_exif_tag_does_not_stop_the_turn(tmp_path, orientation):
+    turn = struct.pack("<HHII", 0x0112, 3, 1, orientation)
+    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 4, b"abc")
+    for name, tags in [("sound.jpg", [turn]), ("malformed.jpg", [turn, resolution_as_text])]:
+        exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + b"".join(tags) + bytes(4)
+        Image.fromarray(PIXELS[0]).save(tmp_path / name, exif=exif)
+    with Image.open(tmp_path / "sound.jpg") as sound:
+        assert np.array_equal(open_image(tmp_path / "malformed.jpg"), ImageOps.exif_transpose(sound))
+
+
+def test_images_are_listed_in_one_order_on_every_system(tmp_path):
+    for name in ("cat2.png", "cat\\1.png"):  # "2" sorts between "/" and Windows' separator
+        (tmp_path / name).touch()
+    assert [Path(path).name for path in list_images(tmp_path)] == ["cat\\1.png", "cat2.png"]
 
 
 def test_images_come_upright_and_on_white(tmp_path):
@@ -149,6 +189,57 @@ def test_a_bad_image_is_named_and_finished_work_is_kept(paths, decoded):
     resumed = ch.embed(paths, Means())
     assert sorted(decoded) == paths[10:]
     np.testing.assert_allclose(resumed, ch.embed(paths, Means(), cache=False), atol=1e-6)
+
+
+def test_all_unreadable_images_are_counted(paths):
+    for path in paths[2::3]:
+        os.truncate(path, 200)
+    paths[0].unlink()
+    with pytest.raises(ValueError, match=r"(?s)5 of 12 images.*00\.png.*11\.png"):
+        ch.embed(paths, Means())
+
+
+def test_only_a_cache_that_was_asked_for_must_be_writable(paths, monkeypatch):
+    monkeypatch.setenv("CHAMELEON_CACHE", str(paths[0] / "cache"))
+    assert np.array_equal(ch.embed(paths, Means()), ch.embed(paths, Means(), cache=False))
+    with pytest.raises(NotADirectoryError):
+        ch.embed(paths, Means(), cache=paths[0] / "cache")
+
+
+@pytest.mark.parametrize(("name", "side"), [("test_vit", 160), ("test_efficientnet", 160)])
+def test_a_timm_model_runs_at_its_own_size(name, side):
+    import timm
+
+    backbone = load_backbone(name, pretrained=False)
+    plain = timm.create_model(name, num_classes=0).eval()
+    plain.load_state_dict(backbone.network.state_dict())
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(plain) | {"crop_pct": 1})
+    image = Image.fromarray(PIXELS[0]).resize((side, side))
+    expected = plain(transform(image)[None]).detach().numpy()
+    for model in (backbone, plain):
+        np.testing.assert_allclose(ch.embed([image], model, cache=False), expected, atol=1e-4)
+    assert cosines(ch.embed([image], backbone, precision="bfloat16"), expected) > 0.99
+    assert load_backbone(name, pretrained=False, size=64).width == expected.shape[1]
+
+
+def test_a_backbone_keeps_its_constants_beside_its_weights():
+    elsewhere = Backbone(nn.Conv2d(3, 2, 4, device="meta"), size=4)
+    assert elsewhere.probe().device.type == "meta"
+
+
+def test_a_device_that_cannot_work_is_refused():
+    for device, cause in [("mps", "not supported"), ("cuda:99", "torch sees"), ("gpu", "names no device")]:
+        with pytest.raises(ValueError, match=cause):
+            ch.embed(PIXELS, Means(), device=device)
+    assert prediction_device("cuda:99") == pick_device()
+
+
+def test_float32_turns_tf32_off_while_the_network_runs():
+    module, seen = Means(), []
+    before = torch.backends.cudnn.conv.fp32_precision
+    module.register_forward_hook(lambda *_: seen.append(torch.backends.cudnn.conv.fp32_precision))
+    ch.embed(PIXELS[:1], module, precision="float32")
+    assert seen[-1] == "ieee" and torch.backends.cudnn.conv.fp32_precision == before != "ieee"
 
 
 def test_a_damaged_shard_is_recomputed(paths, tmp_path):

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ..checks import check_features
 from ..storage import PathLike
 
-# %% ../../nbs/backbones/features.ipynb #572c6790
+# %% ../../nbs/backbones/features.ipynb #8c772a97
 def open_npy(path: PathLike) -> NDArray[Any]:
     """A `.npy` file, mapped into memory."""
     try:
@@ -30,4 +30,4 @@ def read_features(features: Any) -> NDArray[np.float32]:
     name = "features"
     if isinstance(features, str | os.PathLike):
         name, features = str(features), open_npy(features)
-    return np.array(check_features(features, name), dtype=np.float32)
+    return np.array(check_features(features, name, densify=True), dtype=np.float32)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['IMAGENET_MEAN', 'IMAGENET_STD', 'Backbone', 'load_backbone', 'frozen']
 
-# %% ../../nbs/backbones/models.ipynb #f953e843
+# %% ../../nbs/backbones/models.ipynb #d8f60ec4
 import copy
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -14,17 +14,22 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .catalog import BACKBONES, IMAGE_SIZE, check_side
-from ..checks import lookup
+from .catalog import IMAGE_SIZE, SHORT_NAMES, backbone_name, check_side, timm_arguments
+from ..devices import seeded
 from ..storage import digest
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
-# %% ../../nbs/backbones/models.ipynb #38fc0509
+# %% ../../nbs/backbones/models.ipynb #6b48ca72
 class Backbone(nn.Module):
     """Pixels from 0 to 255, (n, height, width, 3), to float32 features (n, width).
 
-    `network` takes normalised images (n, 3, size, size). `name` is its entry in `BACKBONES`, if it has one.
+    network: takes normalised images (n, 3, size, size), and returns one tensor.
+    size: the side to which images are resized.
+    mean, std: of each channel, on a scale from 0 to 1; ImageNet's by default.
+    name: set by `load_backbone`, for a network that can be built again from its name.
+
+    >>> features = embed(paths, Backbone(my_network, size=96, mean=[0.5] * 3, std=[0.5] * 3))
     """
 
     mean: Tensor
@@ -41,8 +46,10 @@ class Backbone(nn.Module):
         super().__init__()
         self.network, self.size, self.name = network, check_side(size), name
         self.halved = False
+        device = next((weights.device for weights in network.parameters()), None)
         for buffer, values in (("mean", mean), ("std", std)):
-            self.register_buffer(buffer, 255 * torch.tensor(values, dtype=torch.float32).view(-1, 1, 1))
+            channels = torch.tensor(values, dtype=torch.float32, device=device)
+            self.register_buffer(buffer, 255 * channels.view(-1, 1, 1))
 
     def forward(self, pixels: Tensor) -> Tensor:
         images = pixels.permute(0, 3, 1, 2).to(torch.float32, copy=True).sub_(self.mean).div_(self.std)
@@ -59,11 +66,11 @@ class Backbone(nn.Module):
 
     def probe(self) -> Tensor:
         """The features of two fixed noise images, in evaluation mode."""
-        shape, seeded = (2, self.size, self.size, 3), torch.Generator().manual_seed(0)
+        shape, generator = (2, self.size, self.size, 3), torch.Generator().manual_seed(0)
         modes = {module: module.training for module in self.modules()}
         try:
             with torch.no_grad():
-                return self.eval()(torch.randint(256, shape, generator=seeded).to(self.mean.device))
+                return self.eval()(torch.randint(256, shape, generator=generator).to(self.mean.device))
         finally:
             for module, training in modes.items():
                 module.training = training
@@ -82,56 +89,59 @@ class Backbone(nn.Module):
             self.size, *(t.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy() for t in tensors)
         )
 
-# %% ../../nbs/backbones/models.ipynb #556b41d2
+# %% ../../nbs/backbones/models.ipynb #1668201a
 def _create(name: str, pretrained: bool, size: int | None, seed: int) -> nn.Module:
-    arguments = copy.deepcopy(lookup(name, BACKBONES, "backbone"))
-    if size and "img_size" in arguments:
-        arguments["img_size"] = size
     import timm
 
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        return timm.create_model(pretrained=pretrained, **arguments)
+    with seeded(seed):
+        return timm.create_model(pretrained=pretrained, **timm_arguments(name, size))
+
+
+def _own_size(network: nn.Module) -> int:
+    """The side that a transformer was built for, or else the one at which a timm model was trained."""
+    if built_for := getattr(getattr(network, "patch_embed", None), "img_size", None):
+        return built_for if isinstance(built_for, int) else built_for[0]
+    return getattr(network, "pretrained_cfg", {}).get("input_size", [IMAGE_SIZE])[-1]
 
 
 def load_backbone(
     backbone: str | nn.Module = "resnet18", pretrained: bool = True, size: int | None = None, seed: int = 0
 ) -> Backbone:
-    """A fresh backbone in evaluation mode, for images of side `size`. `seed` draws weights that are not pretrained."""
+    """A fresh backbone on the CPU, in evaluation mode, for images of side `size` or else of its own size.
+
+    `seed` draws the weights that are not pretrained.
+    """
     size = size if size is None else check_side(size)
     if isinstance(backbone, Backbone):
-        twin = copy.deepcopy(backbone).eval()
+        twin = copy.deepcopy(backbone).cpu().eval()
         twin.size = size or twin.size
         return twin
     if isinstance(backbone, nn.Module):
-        network, name = copy.deepcopy(backbone).float(), None
+        network, name = copy.deepcopy(backbone).cpu().float(), None
     else:
-        network, name = _create(backbone, pretrained, size, seed), backbone
+        name = backbone_name(backbone)
+        network = _create(name, pretrained, size, seed)
     config: dict[str, Any] = getattr(network, "pretrained_cfg", {})
-    built_for = getattr(getattr(network, "patch_embed", None), "img_size", None) or (IMAGE_SIZE,)
     mean, std = config.get("mean", IMAGENET_MEAN), config.get("std", IMAGENET_STD)
-    return Backbone(network, size or built_for[0], mean, std, name).eval()
+    return Backbone(network, size or _own_size(network), mean, std, name).eval()
 
-# %% ../../nbs/backbones/models.ipynb #1228d78e
-class _Float32(nn.Sequential):
-    def forward(self, images: Tensor) -> Tensor:
-        with torch.autocast(images.device.type, enabled=False):
-            return super().forward(images)
-
-
+# %% ../../nbs/backbones/models.ipynb #8a88b1c4
 def frozen(backbone: Backbone, device: torch.device, dtype: torch.dtype) -> Backbone:
     """`backbone`, changed in place to run fast on `device`; it can no longer be trained."""
     backbone.eval().requires_grad_(False)
-    if backbone.name is not None:
-        if any(isinstance(module, nn.BatchNorm2d) for module in backbone.modules()):
-            from torch.fx.experimental.optimization import fuse
+    has_batch_norm = any(isinstance(module, nn.BatchNorm2d) for module in backbone.modules())
+    if (
+        has_batch_norm and backbone.name in SHORT_NAMES
+    ):  # folding traces the code, which not every model allows
+        from torch.fx.experimental.optimization import fuse
 
-            backbone.network = fuse(backbone.network, inplace=True)
+        backbone.network = fuse(backbone.network, inplace=True)
+    if backbone.name is not None:
         backbone.network.to(memory_format=torch.channels_last)
     backbone.halved = dtype == torch.bfloat16
-    for name, layer in backbone.network.named_modules():
-        if backbone.halved and isinstance(layer, nn.Linear | nn.Conv2d) and "patch_embed" not in name:
+    for name, layer in backbone.network.named_modules() if backbone.halved else ():
+        if name == "patch_embed" and backbone.name is not None:
+            vars(layer)["forward"] = torch.autocast(device.type, enabled=False)(layer.forward)
+        elif isinstance(layer, nn.Linear | nn.Conv2d) and "patch_embed" not in name:
             layer.to(dtype)  # once, where autocast would do it for every batch
-    if backbone.name is not None and hasattr(backbone.network, "patch_embed"):
-        backbone.network.patch_embed = _Float32(backbone.network.get_submodule("patch_embed"))
     return backbone.to(device)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MEASURES', 'probability_report']
 
-# %% ../../nbs/metrics/probabilities.ipynb #a2c985b2
+# %% ../../nbs/metrics/probabilities.ipynb #29c02b08
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ import pandas as pd
 from chameleon.checks import (
     BoolArray,
     FloatArray,
+    IntArray,
+    check_aligned,
     check_features,
     check_lengths,
     encode_attributes,
@@ -21,53 +23,79 @@ from chameleon.checks import (
     encode_subjects,
     to_numpy,
 )
-from .groups import group_report
+from .groups import group_report, wilson_interval
 
 MEASURES = ("auroc", "calibration", "calibration as is")
 _DRAWS = 100
+_BINS = 10
 
-# %% ../../nbs/metrics/probabilities.ipynb #647a631b
-def _measures(chance: FloatArray, positive: BoolArray, y: Any, weights: FloatArray) -> FloatArray:
-    """`MEASURES` under each row of `weights` (draws, n)."""
+# %% ../../nbs/metrics/probabilities.ipynb #2fad6ff2
+def _auroc(rank: IntArray, positive: BoolArray, weights: FloatArray) -> float:
+    """`rank` numbers the distinct scores from the lowest. A tie counts half."""
+    ours, theirs = np.bincount(rank, weights * positive), np.bincount(rank, weights * ~positive)
+    return ours @ (theirs.cumsum() - theirs / 2) / ours.sum() / theirs.sum()
+
+
+def _calibration_error(chance: FloatArray, positive: BoolArray, weights: FloatArray) -> float:
+    bins = np.minimum(chance * _BINS, _BINS - 1).astype(int)
+    return np.abs(np.bincount(bins, weights * (positive - chance))).sum() / weights.sum()
+
+# %% ../../nbs/metrics/probabilities.ipynb #b852bea1
+def _auroc_interval(draws: FloatArray, positive: BoolArray, subjects: IntArray) -> FloatArray:
+    """The value, which is the first of `draws`, and its bounds."""
+    value, variance = draws[0].clip(0, 1), draws[1:].var()
+    fewest = min(len(np.unique(subjects[side])) for side in (positive, ~positive))
+    worth = value * (1 - value) / variance if variance > 1e-12 else fewest
+    return np.array([value, *wilson_interval(value, np.clip(worth, fewest, len(np.unique(subjects))))])
+
+
+def _calibration_interval(draws: FloatArray, chance: FloatArray) -> FloatArray:
+    if_true = np.sqrt(np.mean(chance * (1 - chance)) / len(chance))
+    half = 1.96 * max(draws[1:].std(), if_true)
+    return np.array([draws[0], draws[0] - half, draws[0] + half]).clip(0, 1)
+
+
+def _measures(chance: FloatArray, y: IntArray, k: int, subjects: IntArray, weights: FloatArray) -> FloatArray:
+    """Each of `MEASURES` for class `k`, with its bounds. `weights` (draws, subjects) starts with a row of ones."""
+    positive = y == k
     if positive.all():
-        return np.full((len(weights), len(MEASURES)), np.nan)
-    level, bins = np.unique(chance, return_inverse=True)[1], np.minimum(chance * 10, 9).astype(int)
-    results = []
-    for w in weights:
-        ours, theirs = np.bincount(level, w * positive), np.bincount(level, w * ~positive)
-        auroc = ours @ (theirs.cumsum() - theirs / 2) / ours.sum() / theirs.sum()
-        gaps = (
-            np.abs(np.bincount(bins, v * (positive - chance))).sum() / v.sum()
-            for v in (w / np.bincount(y, w)[y], w)
-        )
-        results.append([auroc, *gaps])
-    return np.array(results)
+        return np.full(3 * len(MEASURES), np.nan)
+    rank = np.unique(chance, return_inverse=True)[1]
+    draws = np.empty((len(MEASURES), len(weights)))
+    for draw, of_subjects in enumerate(weights):
+        as_is = of_subjects[subjects]
+        balanced = as_is / np.bincount(y, as_is)[y]
+        errors = [_calibration_error(chance, positive, of_rows) for of_rows in (balanced, as_is)]
+        draws[:, draw] = _auroc(rank, positive, as_is), *errors
+    calibrations = [_calibration_interval(errors, chance) for errors in draws[1:]]
+    return np.concatenate([_auroc_interval(draws[0], positive, subjects), *calibrations])
 
-
+# %% ../../nbs/metrics/probabilities.ipynb #9c28bc66
 def probability_report(
     y_true: Any, probabilities: Any, classes: Any, attributes: Any = None, subjects: Any = None
 ) -> pd.DataFrame:
     """Accuracy and `MEASURES` for each group, each with its "low" and "high". `classes` names the columns."""
+    check_aligned(y_true=y_true, probabilities=probabilities, attributes=attributes, subjects=subjects)
     chances, classes = check_features(probabilities, "probabilities"), to_numpy(classes)
     if chances.shape[1] != len(classes) or chances.min() < 0 or chances.max() > 1:
         raise ValueError(
             f"probabilities must have {len(classes)} columns, one for each class, with values in [0, 1]."
         )
-    truth = encode_labels(y_true, "y_true", least=1)
-    check_lengths(y_true=truth.codes, probabilities=chances)
-    table = group_report(y_true, classes[chances.argmax(axis=1)], attributes, subjects).table
-    a = 0 * truth.codes if attributes is None else encode_attributes(attributes).codes
-    units = np.arange(len(a)) if (codes := encode_subjects(subjects)) is None else codes
+    y, labels = encode_labels(y_true, "y_true", least=1)
+    check_lengths(y_true=y, probabilities=chances)
+    table = group_report(y_true, classes[chances.argmax(axis=1)], attributes, subjects, classes=classes).table
+    table = table.drop(columns="correct").rename(columns={"low": "accuracy low", "high": "accuracy high"})
+
+    a = np.zeros_like(y) if attributes is None else encode_attributes(attributes, held_out=True).codes
+    units = np.arange(len(y)) if (codes := encode_subjects(subjects)) is None else codes
     weights = np.random.default_rng(0).standard_exponential((_DRAWS + 1, units.max() + 1), np.float32) + 1e-9
     weights[0] = 1
-    column, draws = {label: j for j, label in enumerate(classes.tolist())}, []
-    for k, value in np.unique(np.column_stack([truth.codes, a])[a >= 0], axis=0):
-        peers, j = a == value, column.get(truth.levels.tolist()[k])
-        chance = np.zeros(peers.sum()) if j is None else chances[peers, j]
-        draws.append(_measures(chance, truth.codes[peers] == k, truth.codes[peers], weights[:, units[peers]]))
-    table = table.drop(columns="correct").rename(columns={"low": "accuracy low", "high": "accuracy high"})
-    for name, values in zip(MEASURES, np.transpose(draws, (2, 1, 0)), strict=True):
-        half = 1.96 * values[1:].std(axis=0)
-        table[name], table[f"{name} low"] = values[0], (values[0] - half).clip(0)
-        table[f"{name} high"] = (values[0] + half).clip(max=1)
-    return table
+    column_of = {label: column for column, label in enumerate(pd.Series(classes))}
+    columns = [column_of.get(label) for label in pd.Series(labels)]
+    measured = []
+    for k, value in np.unique(np.column_stack([y, a])[a >= 0], axis=0):
+        peers = a == value
+        chance = np.zeros(peers.sum()) if columns[k] is None else chances[peers, columns[k]]
+        measured.append(_measures(chance, y[peers], k, units[peers], weights))
+    names = [f"{measure}{end}" for measure in MEASURES for end in ("", " low", " high")]
+    return table.join(pd.DataFrame(measured, columns=names))

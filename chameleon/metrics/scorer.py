@@ -5,23 +5,45 @@
 # %% auto #0
 __all__ = ['worst_group_accuracy']
 
-# %% ../../nbs/metrics/scorer.ipynb #dea1f560
-from typing import Any
+# %% ../../nbs/metrics/scorer.ipynb #ad0c793e
+import traceback
+from typing import Any, Self
 
 import sklearn
 from sklearn.metrics import make_scorer
 
+from ..checks import encode_labels
 from .groups import group_report
 
-# %% ../../nbs/metrics/scorer.ipynb #66804dce
-def worst_group_accuracy(y_true: Any, y_pred: Any, attributes: Any = None) -> float:
+# %% ../../nbs/metrics/scorer.ipynb #f258315c
+class _NoScore(ValueError):
+    """An error that stands in for a score. scikit-learn multiplies each score by its sign."""
+
+    def __rmul__(self, sign: int) -> Self:
+        return self
+
+
+def _within_search() -> bool:
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return any(module.startswith("sklearn.model_selection") for module in callers)
+
+
+def worst_group_accuracy(y_true: Any, y_pred: Any, attributes: Any = None) -> float | _NoScore:
     """The lowest accuracy of any group."""
-    if attributes is None:
-        raise ValueError(
-            "The worst-group scorer got no attributes. Call sklearn.set_config(enable_metadata_routing=True), "
-            "and pass attributes= to fit."
-        )
-    return group_report(y_true, y_pred, attributes).worst_group_accuracy
+    within_search = _within_search()
+    try:
+        if attributes is None:
+            raise ValueError(
+                "The worst-group scorer got no attributes. "
+                "Call sklearn.set_config(enable_metadata_routing=True), and pass attributes= to fit."
+            )
+        # A small fold may lack some classes, but its model was fitted on the same coding.
+        classes = encode_labels(y_true, least=1).levels if within_search else None
+        return group_report(y_true, y_pred, attributes, classes=classes).worst_group_accuracy
+    except ValueError as error:
+        if within_search:
+            return _NoScore(f"an error. {error}")
+        raise
 
 
 with sklearn.config_context(enable_metadata_routing=True):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DECODED_BYTES', 'AUGMENTATIONS', 'Feed', 'flip', 'crop']
 
-# %% ../../nbs/training/feeds.ipynb #1882894a
+# %% ../../nbs/training/feeds.ipynb #67de0830
 from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
@@ -15,7 +15,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-from ..backbones.embedding import _ahead
+from ..backbones.embedding import map_ahead
 from ..backbones.images import open_image, square_pixels
 from ..backbones.sources import inputs_key
 from ..checks import IntArray, T
@@ -23,7 +23,7 @@ from ..storage import digest
 
 DECODED_BYTES = 2**31
 
-# %% ../../nbs/training/feeds.ipynb #c20fd365
+# %% ../../nbs/training/feeds.ipynb #3017e953
 class Feed:
     """Batches of `X`: an array, or a torch data set whose items are inputs or start with one.
 
@@ -76,7 +76,7 @@ class Feed:
         """`map(read, items)` on `workers` threads; by default none, unless images need decoding."""
         if workers is None:
             workers = min(torch.get_num_threads(), 16) if self.decodes else 0
-        yield from _ahead(read, items, workers, workers) if workers else map(read, items)
+        yield from map_ahead(read, items, workers, workers) if workers else map(read, items)
 
 # %% ../../nbs/training/feeds.ipynb #59f08259
 def flip(pixels: Tensor, rng: np.random.Generator) -> Tensor:
