@@ -7,9 +7,11 @@ __all__ = []
 
 # %% ../nbs/init.ipynb #d7796561
 import importlib
+import time
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+_IMPORTED_AT = time.time()  # a source file newer than this may differ from the code that runs
 
 _PUBLIC = {
     "Shift": "shifts",
@@ -45,6 +47,8 @@ _PUBLIC = {
     "ClassKMeans": "estimators.inference",
     "JTT": "estimators.inference",
     "XRM": "estimators.inference",
+    "repair": "estimators.repair",
+    "Trees": "training.trees",
     "recommend": "estimators.advice",
     "load": "estimators.loading",
     "shipped_selector": "estimators.advice",

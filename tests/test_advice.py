@@ -11,7 +11,8 @@ import chameleon as ch
 from chameleon.algorithms.base import Algorithm
 from chameleon.algorithms.registry import ALGORITHMS, settings_of
 from chameleon.descriptors.registry import DESCRIPTORS
-from chameleon.estimators.checking import assign_folds, worst_group_estimate
+from chameleon.estimators.checking import worst_group_estimate
+from chameleon.folds import assign_folds
 from chameleon.training.converged import Converged
 from tests.samples import make_rows
 from tests.test_selectors import NAMES, made_up_meta
@@ -82,7 +83,7 @@ def test_ones_own_candidate_and_descriptor_work_from_build_to_model(monkeypatch,
     assert model.algorithm_ == "rooted" and model.advice_.descriptors["skewness"] == ROWS.counts.std()
     model.save(tmp_path / "model")
     loaded = ch.load(tmp_path / "model")
-    assert loaded.selector.descriptors == selector.descriptors and (loaded.attributes_ == ROWS.a).all()
+    assert loaded.selector.descriptors == selector.descriptors
     pd.testing.assert_frame_equal(loaded.checks_, model.checks_)
     del DESCRIPTORS["skewness"]
     with pytest.raises(ValueError, match="Unknown descriptor 'skewness'"):

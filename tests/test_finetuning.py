@@ -23,9 +23,11 @@ from chameleon.algorithms.paper import Undersample
 from chameleon.algorithms.registry import ALGORITHMS, RECIPES, get_algorithm
 from chameleon.backbones.models import load_backbone
 from chameleon.data.generated import colored_mnist
-from chameleon.estimators.inputs import prepare
+from chameleon.estimators.grouping import find_groups
+from chameleon.estimators.inputs import encode
+from chameleon.folds import hold_out
 from chameleon.metrics.groups import worst_group_error
-from chameleon.rows import hold_out
+from chameleon.rows import Split
 from chameleon.training.checkpoints import Checkpoint
 from chameleon.training.converged import Converged
 from chameleon.training.finetune import ConvNet, FineTune
@@ -90,9 +92,9 @@ def test_every_candidate_learns_under_every_recipe_that_it_supports(name, recipe
     if not algorithm.supports(recipe):
         assert name.startswith(("lda", "ridge"))
         with pytest.raises(ValueError, match="frozen features only"):
-            train([algorithm], [rows], recipe, [0], CPU)
+            train([algorithm], [Split(rows)], recipe, [0], CPU)
         return
-    [[model]] = train([algorithm], [rows], recipe, [0], CPU)
+    [[model]] = train([algorithm], [Split(rows)], recipe, [0], CPU)
     logits = model.logits(test.X)
     assert np.isfinite(logits).all() and (logits.argmax(axis=1) == test.y).mean() > 0.6
 
@@ -458,7 +460,7 @@ def test_colored_mnist_fools_erm_but_not_groupdro(data_root):
     data = colored_mnist(data_root)
     rows, test = data.rows("train"), data.rows("test")
     [models] = train(
-        [BUILT_IN["erm"], BUILT_IN["groupdro"]], [rows], ConvNet(steps=300, hold_out=0), [0], CPU
+        [BUILT_IN["erm"], BUILT_IN["groupdro"]], [Split(rows)], ConvNet(steps=300, hold_out=0), [0], CPU
     )
     erm, robust = (1 - worst_group_error(model.logits(test.X).argmax(1), test) for model in models)
     assert erm < 0.4 and robust > 0.65

@@ -18,6 +18,7 @@ from chameleon.algorithms.base import train
 from chameleon.algorithms.registry import get_algorithms
 from chameleon.linalg import Ridge, standardise
 from chameleon.training.batch import Batch
+from chameleon.rows import Split
 from chameleon.training.converged import Converged
 from chameleon.training.kernel import FusedBatch
 from chameleon.training.objectives import Objective, Problem
@@ -38,7 +39,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 )
 def test_the_batched_trainer_equals_the_plain_loop(tables, device):
     data = [make_rows(counts, features=13, seed=seed) for seed, counts in enumerate(tables)]
-    for seed, models in enumerate(train(FIVE, data, Paper(), [0, 1], torch.device(device))):
+    for seed, models in enumerate(train(FIVE, [*map(Split, data)], Paper(), [0, 1], torch.device(device))):
         for name, model in zip(ch.PAPER_ALGORITHMS, models, strict=True):
             plain = plain_fit(data[seed], name, seed).weight.detach().numpy()
             np.testing.assert_allclose(model.weight, plain, atol=2e-5, err_msg=name)
@@ -129,14 +130,14 @@ def test_converged_groupdro_minimises_the_smooth_worst_group_loss():
         return recipe.temperature * logsumexp(by_group / recipe.temperature) + penalty * x[:-1] @ x[:-1] / 2
 
     best = minimize(objective, np.zeros(6), tol=1e-10).x
-    [[model]] = train(get_algorithms("groupdro"), [rows], recipe, [0], CPU)
+    [[model]] = train(get_algorithms("groupdro"), [Split(rows)], recipe, [0], CPU)
     np.testing.assert_allclose(model.logits(rows.X)[:, 1], Z @ best[:-1] + best[-1], atol=0.02)
 
 
 @pytest.mark.parametrize("recipe", [Paper(steps=200), Converged()])
 def test_a_model_does_not_depend_on_its_batch(recipe):
     data = [make_rows([[90, 10], [12, 70 + seed]], seed=seed) for seed in range(3)]
-    together = train(FIVE, data, recipe, [0, 1, 2], CPU)[1]
+    together = train(FIVE, [*map(Split, data)], recipe, [0, 1, 2], CPU)[1]
     for algorithm, model in zip(FIVE, together, strict=True):
         np.testing.assert_allclose(algorithm.fit(data[1], recipe, 1, CPU).weight, model.weight, atol=3e-3)
 

@@ -5,16 +5,18 @@
 # %% auto #0
 __all__ = ['ClassBalanced', 'Reweight', 'LogitAdjustment']
 
-# %% ../../nbs/algorithms/balancing.ipynb #028f00c6
+# %% ../../nbs/algorithms/balancing.ipynb #fd41351b
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from .base import Algorithm
 from ..rows import Rows
 from ..training.objectives import Objective
+from ..training.recipes import Ability
 
-# %% ../../nbs/algorithms/balancing.ipynb #69db96a3
+# %% ../../nbs/algorithms/balancing.ipynb #9951b39b
 @dataclass(frozen=True)
 class ClassBalanced(Algorithm):
     """Every class has the same total weight. It reads no attribute."""
@@ -23,7 +25,7 @@ class ClassBalanced(Algorithm):
     penalty: float = 1.0
 
     def objective(self, rows: Rows, rng: np.random.Generator) -> Objective:
-        return Objective(1 / rows.counts.sum(axis=1)[rows.y], penalty=self.penalty)
+        return Objective(rows.mean_weight / np.bincount(rows.y, rows.weights)[rows.y], penalty=self.penalty)
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,10 @@ class Reweight(Algorithm):
     def objective(self, rows: Rows, rng: np.random.Generator) -> Objective:
         return Objective(1 / rows.group_size, penalty=self.penalty)
 
-# %% ../../nbs/algorithms/balancing.ipynb #d9647f32
+# %% ../../nbs/algorithms/balancing.ipynb #3d4fde82
 @dataclass(frozen=True)
 class LogitAdjustment(Algorithm):
+    needs: ClassVar = frozenset({Ability.LOGIT_OFFSETS})
     name: str = "logit_adjustment"
     penalty: float = 1.0
     balance: float = 0.0

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['DFR']
 
-# %% ../../nbs/algorithms/dfr.ipynb #ff3ccadf
+# %% ../../nbs/algorithms/dfr.ipynb #9e44d24a
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,32 +16,25 @@ import torch
 from .base import Algorithm
 from .paper import Undersample
 from ..checks import check_count, lookup
-from ..rows import Rows
+from ..folds import with_validation
+from ..rows import Rows, Split, stacked
 from ..training.converged import Converged
-from ..training.finetune import FineTune, with_validation
-from ..training.linear import average
-from ..training.networks import Network
-from ..training.objectives import Model, Problem, Recipe
+from ..training.models import Model, average
+from ..training.objectives import Problem
+from ..training.recipes import Ability, Recipe
 
-# %% ../../nbs/algorithms/dfr.ipynb #e92a09cc
-def _validation_rows(rows: Rows) -> Rows:
-    held = rows.validation
-    if not held:
-        return rows
-    lacking = rows.take(~np.isin(rows.y, held.y))
-    if not lacking:
-        return held
-    parts = [list(held.X), list(lacking.X)] if held.X.shape[1:] != rows.X.shape[1:] else None
-    X = np.fromiter(parts[0] + parts[1], dtype=object) if parts else np.concatenate([held.X, lacking.X])
-    attributes = max(rows.n_attributes, held.n_attributes)
-    return Rows(X, np.r_[held.y, lacking.y], np.r_[held.a, lacking.a], rows.n_classes, attributes)
+# %% ../../nbs/algorithms/dfr.ipynb #b5836cca
+def _validation_rows(split: Split) -> Rows:
+    if not split.validation:
+        return split.train
+    lacking = split.train.take(~np.isin(split.train.y, split.validation.y))
+    return stacked(split.validation, lacking) if lacking else split.validation
 
-# %% ../../nbs/algorithms/dfr.ipynb #94a78d72
+# %% ../../nbs/algorithms/dfr.ipynb #8e50a626
 @dataclass(frozen=True)
 class DFR(Algorithm):
     """`on` is "train" or "validation"."""
 
-    trains_networks: ClassVar[bool] = True
     name: str = "dfr"
     penalty: float = 1.0
     on: str = "train"
@@ -51,28 +45,24 @@ class DFR(Algorithm):
         check_count(self.draws, "draws")
 
     def _head(
-        self, rows: Rows, network: Network | None, recipe: Recipe, seed: int, device: torch.device
-    ) -> Any:
+        self, rows: Rows, features: Callable[[Any], Any], recipe: Recipe, seed: int, device: torch.device
+    ) -> Model:
         draws = Undersample(penalty=self.penalty, draws=self.draws).objective(
             rows, np.random.default_rng(seed)
         )
         used = np.any([draw.weights for draw in draws], axis=0)  # the other rows need no features
+        objectives = [replace(draw, weights=(draw.weights * rows.emphasis)[used]) for draw in draws]
         rows = rows.take(used)
-        rows = replace(rows, X=network.features(rows.X)) if network else rows
-        problem = Problem(rows, [replace(draw, weights=draw.weights[used]) for draw in draws], seed)
-        heads: Any = recipe.solve([problem], device)[0]
-        return average(heads)
+        return average(
+            recipe.solve([Problem(replace(rows, X=features(rows.X)), objectives, seed)], device)[0]
+        )
 
-    def retrain(self, network: Network, rows: Rows, seed: int, device: torch.device) -> Network:
-        """`network` under a new head, from balanced subsamples of these image `rows`."""
-        return replace(network, head=self._head(rows, network, Converged(), seed, device))
-
-    def fit(self, rows: Rows, recipe: Recipe, seed: int, device: torch.device) -> Model:
-        if not isinstance(recipe, FineTune):
-            return self._head(
-                rows if self.on == "train" else _validation_rows(rows), None, recipe, seed, device
-            )
-        if self.on == "train":
-            return self.retrain(recipe.train(rows, seed, device), rows, seed, device)
-        rows = with_validation(rows, 0.2, seed)
-        return self.retrain(recipe.train(rows, seed, device), _validation_rows(rows), seed, device)
+    def train(self, split: Split, recipe: Any, seed: int, device: torch.device) -> Model:
+        learns_features = Ability.FEATURES in recipe.abilities
+        if learns_features and self.on == "validation":
+            split = with_validation(split, 0.2, seed)
+        rows = split.train if self.on == "train" else _validation_rows(split)
+        if not learns_features:
+            return self._head(rows, lambda X: X, recipe, seed, device)
+        network = recipe.train(split, seed, device)
+        return replace(network, head=self._head(rows, network.features, Converged(), seed, device))

@@ -5,29 +5,26 @@
 # %% auto #0
 __all__ = ['InvariantLoss', 'IRM']
 
-# %% ../../nbs/algorithms/irm.ipynb #28f9c6d5
-from dataclasses import dataclass, replace
+# %% ../../nbs/algorithms/irm.ipynb #178c1028
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from .base import Algorithm
-from ..rows import Rows
-from ..training.batch import Columns, Mixer
-from ..training.converged import leading_directions
-from ..training.finetune import FineTune
-from ..training.lbfgs import minimise
-from ..training.linear import Linear, n_outputs
+from ..rows import Rows, Split
 from ..training.losses import Draw, Loss
-from ..training.objectives import Model, Objective, Problem, Recipe
-from ..training.paper import Paper, initial_weight
+from ..training.models import Model
+from ..training.objectives import Objective
+from ..training.recipes import Ability, Recipe
 
-# %% ../../nbs/algorithms/irm.ipynb #b8867952
+# %% ../../nbs/algorithms/irm.ipynb #af9b4784
 class InvariantLoss(Loss):
-    """IRM's loss, for the minibatch trainer."""
+    """IRM's loss, under any recipe that can minimise a loss."""
+
+    clip = 10.0
 
     def __init__(self, rows: Rows, algorithm: "IRM") -> None:
         super().__init__(rows, algorithm.risk(rows))
@@ -45,81 +42,13 @@ class InvariantLoss(Loss):
             penalty = (penalty - slopes.square().sum()) * len(y) / max(len(y) - 1, 1)
         return super().value(logits, draw, progress) + self.algorithm.strength_at(progress) * penalty
 
-# %% ../../nbs/algorithms/irm.ipynb #57a0d3ae
-class _Linear:
-    """IRM's loss of a linear model on features `X` (n, d)."""
-
-    def __init__(self, loss: InvariantLoss, X: Tensor) -> None:
-        rows, self.X = loss.rows, X
-        self.a, self.weights = torch.tensor(rows.a, device=X.device).long(), torch.tensor(loss.weights).to(X)
-        self.within = torch.tensor(loss.weights / loss.environments[rows.a]).to(X)
-        self.y = torch.tensor(rows.y == np.arange(rows.n_classes)[:, None]).to(X)
-        self.environments = len(loss.environments)
-
-    def evaluate(self, logits: Tensor, strength: float) -> tuple[Tensor, Tensor]:
-        """Each row's part of the loss (n,), and the gradient with respect to `logits` (outputs, n)."""
-        z = pad(logits, (0, 0, len(self.y) - len(logits), 0))
-        log_p = z.log_softmax(0)
-        p = log_p.clamp(min=-40).exp_()
-        centred = z - (p * z).sum(0)
-        slopes = (self.y * centred).sum(0).neg_()
-        g = z.new_zeros(self.environments).index_add_(0, self.a, slopes * self.within).index_select(0, self.a)
-        pull, residuals = 2 * strength * g, p - self.y
-        gradient = residuals.addcmul_(pull, residuals.addcmul(p, centred))[-len(logits) :].mul_(self.weights)
-        return (strength * g * g - (self.y * log_p).sum(0)).mul_(self.weights), gradient
-
-
-class _Steps(Columns):
-    """The gradient for the paper's recipe, whose calls count the steps."""
-
-    def __init__(self, loss: InvariantLoss, steps: int, device: torch.device) -> None:
-        super().__init__([Problem(loss.rows, [loss.objective], 0)], device)
-        self.linear = _Linear(loss, self.tensor(np.array(loss.rows.X)))
-        self.strengths = (loss.algorithm.strength_at(step / steps) for step in range(steps))
-
-    def gradient(self, weight: Tensor, mix: Mixer) -> Tensor:
-        _, gradient = self.linear.evaluate(weight[0, 0] @ self.linear.X.T, next(self.strengths))
-        return (gradient @ self.linear.X)[None, None]
-
-# %% ../../nbs/algorithms/irm.ipynb #8603a518
-class _Refinement:
-    """The penalised loss on standardised features, as a function of the weights with the bias appended."""
-
-    def __init__(self, loss: InvariantLoss, start: Linear, device: torch.device) -> None:
-        features, self.strength = loss.rows.standardised, loss.algorithm.strength
-        self.linear = _Linear(loss, features.Z.to(device))
-        weight = start.weight / np.where(features.gain > 0, features.gain, np.inf)
-        self.start = torch.tensor(np.c_[weight, start.bias + start.weight @ features.centre]).to(
-            self.linear.X
-        )
-        scores = self.start[:, :-1] @ self.linear.X.T
-        _, gradient = self.linear.evaluate(scores + self.start[:, -1:], 0.0)
-        self.l2 = max(-float((gradient * scores).sum()) / max(np.square(weight).sum(), 1e-12), 1e-6)
-        variances, self.directions = leading_directions(self.linear.X)
-        self.curvature = 0.25 / loss.rows.n_classes
-        self.gains = 1 / (self.curvature * variances + self.l2)
-
-    def evaluate(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        weight, bias = x.view_as(self.start).tensor_split([-1], 1)
-        losses, gradient = self.linear.evaluate(torch.addmm(bias, weight, self.linear.X.T), self.strength)
-        value = losses.double().sum() + self.l2 / 2 * weight.double().square().sum()
-        parts = [gradient @ self.linear.X + self.l2 * weight, gradient.sum(1, keepdim=True)]
-        return value[None], torch.cat(parts, 1).view_as(x)
-
-    def precondition(self, gradient: Tensor) -> Tensor:
-        weight, bias = gradient.view_as(self.start).tensor_split([-1], 1)
-        leading = ((weight @ self.directions) * (self.gains - self.gains[0])) @ self.directions.T
-        return torch.cat([weight * self.gains[0] + leading, bias / self.curvature], 1).view_as(gradient)
-
-    def keep(self, columns: Tensor) -> None:
-        """There is only one column."""
-
-# %% ../../nbs/algorithms/irm.ipynb #fe41d436
+# %% ../../nbs/algorithms/irm.ipynb #f05470f1
 @dataclass(frozen=True)
 class IRM(Algorithm):
     """`strength` is λ, which is at most 1 for the first `warm_up` of the steps."""
 
-    trains_networks: ClassVar[bool] = True
+    needs: ClassVar = frozenset({Ability.OWN_LOSS})
+    takes_sparse: ClassVar = False
     name: str = "irm"
     penalty: float = 1.0
     strength: float = 100.0
@@ -135,20 +64,8 @@ class IRM(Algorithm):
 
     def risk(self, rows: Rows) -> Objective:
         sizes = rows.group_size if self.balanced else rows.counts.sum(axis=0)[rows.a]
-        return Objective(1 / sizes, penalty=self.penalty)
+        return Objective(rows.emphasis / sizes, penalty=self.penalty)
 
-    def fit(self, rows: Rows, recipe: Recipe, seed: int, device: torch.device) -> Model:
-        if isinstance(recipe, FineTune):
-            return replace(recipe, clip=recipe.clip or 10.0).train(
-                rows, seed, device, lambda kept: InvariantLoss(kept, self)
-            )
-        loss, outputs = InvariantLoss(rows, self), n_outputs(rows.n_classes)
-        if isinstance(recipe, Paper):
-            steps = _Steps(loss, recipe.steps, device)
-            weight = recipe.descend(steps, steps.tensor([[initial_weight(outputs, rows.X.shape[1], seed)]]))
-            return Linear(weight[0, 0].cpu().numpy().copy(), np.zeros(outputs, np.float32))
-        start: Any = recipe.solve([Problem(rows, [loss.objective], seed)], device)[0][0]
-        functions = _Refinement(loss, start, device)
-        x, _ = minimise(functions, functions.start.view(1, -1), tolerance=1e-6, max_steps=500)
-        x = x.view(outputs, -1).cpu()
-        return Linear.unscaled(x[:, :-1], x[:, -1], rows.standardised)
+    def train(self, split: Split, recipe: Recipe, seed: int, device: torch.device) -> Model:
+        split = recipe.reserve(split, seed)
+        return recipe.minimise(InvariantLoss(split.train, self), split, seed, device)

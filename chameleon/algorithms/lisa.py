@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['MixedLoss', 'LISA']
 
-# %% ../../nbs/algorithms/lisa.ipynb #bf625ea2
-from dataclasses import dataclass
+# %% ../../nbs/algorithms/lisa.ipynb #b7306daf
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,11 +15,11 @@ import torch
 from .base import Algorithm
 from ..checks import IntArray
 from ..linalg import effective_rows
-from ..rows import Rows
-from ..training.finetune import FineTune
+from ..rows import Rows, Split
 from ..training.losses import Draw, Loss
-from ..training.objectives import Model, Objective, Problem, Recipe
-from ..training.paper import Paper
+from ..training.models import Model
+from ..training.objectives import Objective, Problem
+from ..training.recipes import Ability, Recipe
 
 # %% ../../nbs/algorithms/lisa.ipynb #796d5247
 def _another(keys: IntArray, own: IntArray, rng: np.random.Generator) -> IntArray:
@@ -55,12 +55,13 @@ class MixedLoss(Loss):
         blend = rng.beta(self.algorithm.alpha, self.algorithm.alpha, size)
         return Draw(rows, np.full(size, 1 / size), True, partner, blend)
 
-# %% ../../nbs/algorithms/lisa.ipynb #3333d3bd
+# %% ../../nbs/algorithms/lisa.ipynb #f03ab22b
 @dataclass(frozen=True)
 class LISA(Algorithm):
     """Blends follow Beta(`alpha`, `alpha`). A share `within_label` of the pairs have one label."""
 
-    trains_networks: ClassVar[bool] = True
+    takes_sparse: ClassVar = False
+    takes_weights: ClassVar = False
     name: str = "lisa"
     penalty: float = 1.0
     alpha: float = 2.0
@@ -80,12 +81,13 @@ class LISA(Algorithm):
         blended = Rows(np.concatenate([X, X[two]]), labels, 0 * labels, rows.n_classes, 1)
         return blended, np.r_[np.where(two, draw.blend, 1), 1 - draw.blend[two]]
 
-    def fit(self, rows: Rows, recipe: Recipe, seed: int, device: torch.device) -> Model:
-        if isinstance(recipe, FineTune):
-            return recipe.train(rows, seed, device, lambda kept: MixedLoss(kept, self))
-        blended, weights = self.blends(rows, seed)
-        gain = (
-            1 if isinstance(recipe, Paper) else effective_rows(weights) / effective_rows(1 / rows.group_size)
-        )
-        objective = Objective(weights, penalty=self.penalty * gain)
-        return recipe.solve([Problem(blended, [objective], seed)], device)[0][0]
+    def train(self, split: Split, recipe: Recipe, seed: int, device: torch.device) -> Model:
+        split = recipe.reserve(split, seed)
+        if Ability.FEATURES in recipe.abilities:
+            return recipe.minimise(MixedLoss(split.train, self), split, seed, device)
+        blended, weights = self.blends(split.train, seed)
+        objective = Objective(weights, penalty=self.penalty, worth=effective_rows(1 / split.train.group_size))
+        held = split.validation
+        if held:  # the blends have no attribute, so the validation groups are balanced by weights
+            held = replace(held.by_class(), weights=1 / held.group_size)
+        return recipe.solve([Problem(blended, [objective], seed, held)], device)[0][0]

@@ -5,30 +5,32 @@
 # %% auto #0
 __all__ = ['ERM', 'GroupDRO', 'Oversample', 'Undersample', 'LogitCorrection']
 
-# %% ../../nbs/algorithms/paper.ipynb #ba0e6d22
+# %% ../../nbs/algorithms/paper.ipynb #56b9068b
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from .base import Algorithm
 from ..rows import Rows, rank_within
-from ..training.objectives import Objective
+from ..training.objectives import DEFAULT_GROUP_STEP, Objective
+from ..training.recipes import Ability
 
-# %% ../../nbs/algorithms/paper.ipynb #2d2b5878
+# %% ../../nbs/algorithms/paper.ipynb #9421ac50
 @dataclass(frozen=True)
 class ERM(Algorithm):
     name: str = "erm"
     penalty: float = 1.0
 
     def objective(self, rows: Rows, rng: np.random.Generator) -> Objective:
-        return Objective(np.ones(len(rows)), penalty=self.penalty)
+        return Objective(rows.mean_weight, penalty=self.penalty)
 
 
 @dataclass(frozen=True)
 class GroupDRO(Algorithm):
     name: str = "groupdro"
     penalty: float = 1.0
-    step: float = 1e-3
+    step: float = DEFAULT_GROUP_STEP
 
     def objective(self, rows: Rows, rng: np.random.Generator) -> Objective:
         return Objective(1 / rows.group_size, group_step=self.step, penalty=self.penalty)
@@ -56,9 +58,10 @@ class Undersample(Algorithm):
         kept = [rank_within(rows.groups, rng) < rows.group_size.min() for _ in range(self.draws)]
         return [Objective(weights, penalty=self.penalty) for weights in kept]
 
-# %% ../../nbs/algorithms/paper.ipynb #de93aa9c
+# %% ../../nbs/algorithms/paper.ipynb #258ffe24
 @dataclass(frozen=True)
 class LogitCorrection(Algorithm):
+    needs: ClassVar = frozenset({Ability.LOGIT_SCALES})
     name: str = "logit_correction"
     penalty: float = 1.0
 

@@ -6,13 +6,14 @@
 __all__ = ['PAPER_ALGORITHMS', 'ALGORITHMS', 'RECIPES', 'register_algorithm', 'get_algorithm', 'get_algorithms', 'get_recipe',
            'settings_of', 'from_settings']
 
-# %% ../../nbs/algorithms/registry.ipynb #23dbea47
+# %% ../../nbs/algorithms/registry.ipynb #8705e26e
 import dataclasses
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from .balancing import ClassBalanced, LogitAdjustment, Reweight
 from .base import Algorithm
@@ -20,14 +21,17 @@ from .closed_form import BalancedRidge, DebiasedLDA
 from .dfr import DFR
 from .irm import IRM
 from .lisa import LISA
+from .minimax import Minimax
 from .paper import ERM, GroupDRO, LogitCorrection, Oversample, Undersample
 from ..checks import lookup
 from ..training.converged import Converged
 from ..training.finetune import ConvNet, FineTune
-from ..training.objectives import Recipe
 from ..training.paper import Paper
+from ..training.recipes import Recipe
+from ..training.scikit import Scikit
+from ..training.trees import Trees
 
-# %% ../../nbs/algorithms/registry.ipynb #25c49563
+# %% ../../nbs/algorithms/registry.ipynb #4042157a
 PAPER_ALGORITHMS = ("erm", "groupdro", "oversample", "undersample", "logit_correction")
 
 ALGORITHMS: dict[str, Algorithm] = {
@@ -43,6 +47,7 @@ ALGORITHMS: dict[str, Algorithm] = {
         LogitAdjustment(),
         BalancedRidge(),
         DebiasedLDA(),
+        Minimax(),
         IRM(),
         LISA(),
         DFR(),
@@ -57,9 +62,11 @@ ALGORITHMS: dict[str, Algorithm] = {
     )
 }
 
-RECIPES: dict[str, Recipe] = {recipe.name: recipe for recipe in (Paper(), Converged(), FineTune(), ConvNet())}
+RECIPES: dict[str, Recipe] = {
+    recipe.name: recipe for recipe in (Paper(), Converged(), Trees(), FineTune(), ConvNet())
+}
 
-# %% ../../nbs/algorithms/registry.ipynb #16f10856
+# %% ../../nbs/algorithms/registry.ipynb #b8629994
 def register_algorithm(algorithm: Algorithm) -> None:
     """Make your own candidate known by its name, in place of any earlier one of that name."""
     if not isinstance(algorithm, Algorithm):
@@ -82,12 +89,17 @@ def get_algorithms(algorithms: Iterable[str | Algorithm]) -> list[Algorithm]:
     return found
 
 
-def get_recipe(recipe: str | Recipe) -> Recipe:
-    return (
-        recipe
-        if hasattr(recipe, "solve") and not isinstance(recipe, str)
-        else lookup(recipe, RECIPES, "recipe")
-    )
+def get_recipe(recipe: Any) -> Recipe:
+    """A recipe, from itself, its name, or a scikit-learn classifier."""
+    if isinstance(recipe, Recipe):
+        return recipe
+    if isinstance(recipe, type):
+        raise TypeError(f"recipe must be an instance, such as {recipe.__name__}(), not the class.")
+    if hasattr(recipe, "fit"):
+        if not is_classifier(recipe):
+            raise TypeError(f"recipe must be a classifier, and {type(recipe).__name__} is none.")
+        return Scikit(recipe)
+    return lookup(recipe, RECIPES, "recipe")
 
 # %% ../../nbs/algorithms/registry.ipynb #647f3e11
 def _plain(value: Any) -> Any:

@@ -63,12 +63,7 @@ class Inferred:
 
     def grouped(self, rows: Rows) -> Rows:
         """`rows` with these attributes."""
-        values, held = self.probabilities.shape[1], rows.validation
-        if held is not None:
-            held = replace(
-                held, a=0 * held.y if self.validation is None else self.validation, n_attributes=values
-            )
-        return replace(rows, a=self.attributes, n_attributes=values, validation=held)
+        return replace(rows, a=self.attributes, n_attributes=self.probabilities.shape[1])
 
     def checked(self, rows: Rows) -> Self:
         """This result, or `nothing` if no class has a minority."""

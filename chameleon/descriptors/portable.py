@@ -37,13 +37,20 @@ def _imbalance(counts: IntArray) -> float:
     return max(float(1 - len(counts) ** 2 / (1 / counts).sum() / counts.sum()), 0.0)
 
 
+def _varying_features(rows: Rows) -> int:
+    if rows.is_sparse:
+        return int(np.count_nonzero(np.bincount(rows.X.indices)))
+    seem_constant = (rows.X[:16] == rows.X[0]).all(axis=0)
+    vary_later = (rows.X[:, seem_constant] != rows.X[0, seem_constant]).any(axis=0)
+    return int((~seem_constant).sum() + vary_later.sum())
+
+
 def composition(rows: Rows) -> Composition:
     """Descriptors of the table of counts, and of its size against the number of varying features."""
     counts = rows.counts[rows.counts.any(axis=1)][:, rows.counts.any(axis=0)]
     by_class, by_attribute, by_group = counts.sum(axis=1), counts.sum(axis=0), counts[counts > 0]
     phi2 = (counts**2 / np.outer(by_class, by_attribute)).sum() - 1
-    suspects = (rows.X[:16] == rows.X[0]).all(axis=0)
-    features = max(int((~suspects).sum() + (rows.X[:, suspects] != rows.X[0, suspects]).any(axis=0).sum()), 1)
+    features = max(_varying_features(rows), 1)
     return Composition(
         size=len(rows),
         classes=len(by_class),
@@ -72,7 +79,7 @@ def geometry(rows: Rows) -> Geometry:
     each, rng = max(SAMPLE // int(np.count_nonzero(rows.counts)), 8), np.random.default_rng(0)
     index = np.flatnonzero(rank_within(rows.groups, rng) < each)
     some = rows.take(index if len(index) <= 8 * SAMPLE else rng.choice(index, 8 * SAMPLE, replace=False))
-    features = standardise(some.X)
+    features = standardise(some.X[:, np.unique(some.X.indices)].toarray() if some.is_sparse else some.X)
     weights = torch.from_numpy(1 / some.group_size / np.count_nonzero(some.counts)).float()
     root = weights.sqrt()[:, None]
     R = (features.Z - weights @ features.Z) * root

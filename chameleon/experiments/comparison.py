@@ -27,7 +27,8 @@ from ..selectors.evaluation import evaluate, paired_difference
 from ..selectors.selector import Selector, error_table
 from ..tasks.task import Task
 from ..training.linear import Linear
-from ..training.objectives import Model, Recipe
+from ..training.models import Model
+from ..training.recipes import Recipe
 
 # %% ../../nbs/experiments/comparison.ipynb #9f3bf997
 @dataclass(frozen=True)

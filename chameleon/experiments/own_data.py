@@ -21,8 +21,9 @@ from ..data.folders import file_columns, load_image_folder, load_image_table
 from ..data.tables import load_table
 from ..estimators.chameleon import Chameleon
 from ..estimators.robust import RobustClassifier
+from ..folds import hold_out
 from ..metrics.probabilities import probability_report
-from ..rows import Rows, hold_out
+from ..rows import Rows
 from ..sheets.reading import read_sheet
 from ..storage import PathLike
 
@@ -122,7 +123,7 @@ def study(data: Dataset, backbone: str = "resnet18", seed: int = 0) -> Study:
         options = {"X_val": held.inputs, "y_val": held.labels, "attributes_val": held.attributes}
     model = Chameleon(backbone=backbone if data.holds_images else None, random_state=seed)
     model.fit(train.inputs, train.labels, train.attributes, subjects=train.subjects, **options)
-    X, X_test = (model.inputs_.transform(part.inputs, "Chameleon") for part in (train, test))
+    X, X_test = (model.encoder_.transform(part.inputs) for part in (train, test))
     chances: dict[str, Any] = {f"Chameleon ({model.algorithm_})": model.predict_proba(test.inputs)}
     chances["ERM"] = RobustClassifier("erm").fit(X, train.labels).predict_proba(X_test)
     if not data.holds_images:

@@ -26,7 +26,7 @@ from .jobs import Job, cells, plan_jobs
 from .store import Store
 from ..storage import PathLike, digest
 from ..tasks.task import Task
-from ..training.objectives import Recipe
+from ..training.recipes import Recipe
 
 SCORES = ("worst_group_error", "validation_error", "failure")
 _WORTH_WORKERS = 5.0  # seconds of work left; a worker takes about half of that to start

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['JOB_CELLS', 'Job', 'cells', 'plan_jobs']
 
-# %% ../../nbs/metadataset/jobs.ipynb #646ddb25
+# %% ../../nbs/metadataset/jobs.ipynb #ffa6ae7f
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,14 @@ import torch
 from ..algorithms.base import Algorithm, check_support, train
 from ..descriptors.registry import Measure, describe
 from ..metrics.groups import worst_group_error
+from ..rows import Split
 from ..tasks.task import Splits, Task
-from ..training.finetune import FineTune
-from ..training.objectives import Model, Recipe
+from ..training.models import Model
+from ..training.recipes import Ability, Recipe
 
 JOB_CELLS = {"cpu": 2**23, "cuda": 2**28}
 
-# %% ../../nbs/metadataset/jobs.ipynb #8c2aa948
+# %% ../../nbs/metadataset/jobs.ipynb #eaaedbdd
 def _score(model: Model, splits: Splits) -> dict[str, Any]:
     scores: dict[str, Any] = {"failure": ""}
     for column, rows in (("worst_group_error", splits.test), ("validation_error", splits.validation)):
@@ -34,10 +35,9 @@ def _score(model: Model, splits: Splits) -> dict[str, Any]:
     return scores
 
 
-def _load(task: Task) -> Splits:
-    """The task's rows, with the validation rows, and never the test rows, in reach of training."""
-    train, test, validation = task.load()
-    return Splits(replace(train, validation=validation or None), test, validation)
+def _in_reach(splits: Splits) -> Split:
+    """The rows that training may see: never the test rows."""
+    return Split(splits.train, splits.validation or None)
 
 
 def _failed(cause: str) -> dict[str, Any]:
@@ -56,10 +56,10 @@ class Job:
 
     def run(self) -> list[tuple[dict[str, float], dict[str, dict[str, Any]]]]:
         """For each task, its descriptors and each algorithm's scores."""
-        data, results = [_load(task.embedded(self.device)) for task in self.tasks], []
-        if isinstance(self.recipe, FineTune):  # one network in memory at a time
+        data, results = [task.embedded(self.device).load() for task in self.tasks], []
+        if Ability.FEATURES in self.recipe.abilities:  # one network in memory at a time
             scores = [
-                [self.scores([a], [_load(task)], [task.training_seed])[0][0] for a in self.algorithms]
+                [self.scores([a], [task.load()], [task.training_seed])[0][0] for a in self.algorithms]
                 for task in self.tasks
             ]
         else:
@@ -74,7 +74,9 @@ class Job:
         self, algorithms: Sequence[Algorithm], data: list[Splits], seeds: list[int]
     ) -> list[list[Any]]:
         try:
-            models = train(algorithms, [splits.train for splits in data], self.recipe, seeds, self.device)
+            models = train(
+                algorithms, [_in_reach(splits) for splits in data], self.recipe, seeds, self.device
+            )
         except (FloatingPointError, np.linalg.LinAlgError, torch.linalg.LinAlgError) as error:  # type: ignore[attr-defined]
             if len(algorithms) == len(data) == 1:
                 return [[_failed(str(error))]]
@@ -84,7 +86,7 @@ class Job:
             ]
         return [[_score(model, splits) for model in row] for row, splits in zip(models, data, strict=True)]
 
-# %% ../../nbs/metadataset/jobs.ipynb #709f41bc
+# %% ../../nbs/metadataset/jobs.ipynb #bb6346a3
 def cells(task: Task) -> int:
     """A rough measure of the work in a task."""
     return task.size * (task.source.n_features + 16) + 2**16
@@ -102,7 +104,7 @@ def plan_jobs(
         check_support(needs[task], recipe)
         alike[tuple(algorithm.name for algorithm in needs[task]), task.source.n_features].append(task)
     limit = min(JOB_CELLS.get(device.type, JOB_CELLS["cpu"]), max(sum(map(cells, needs)) // 16, 2**20))
-    limit, jobs = 1 if isinstance(recipe, FineTune) else limit, []
+    limit, jobs = 1 if Ability.FEATURES in recipe.abilities else limit, []
     for tasks in alike.values():
         cuts = np.flatnonzero(np.diff(np.cumsum([cells(task) for task in tasks]) // limit)) + 1
         for part in np.split(np.arange(len(tasks)), cuts):

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from .style import COLOURS, HATCHES, MARKERS, styled
 from .tasks import draw_boundary, draw_groups
 from ..rows import Rows
-from ..training.objectives import Model
+from ..training.models import Model
 
 # %% ../../nbs/plots/hidden.ipynb #a0a36be6
 def plot_bars(tables: Mapping[str, pd.DataFrame], label: str) -> Figure:

@@ -20,7 +20,7 @@ from ..checks import FloatArray
 from .style import COLOURS, MARKERS, styled
 from ..rows import Rows
 from ..shifts import CORNERS, Shift
-from ..training.objectives import Model
+from ..training.models import Model
 
 # %% ../../nbs/plots/tasks.ipynb #dc1e9466
 def plot_shifts(shifts: Sequence[Shift], rows: int = 40) -> Figure:

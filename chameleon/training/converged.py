@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['leading_directions', 'Converged']
 
-# %% ../../nbs/training/converged.ipynb #433c491b
+# %% ../../nbs/training/converged.ipynb #f1c4bbde
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,10 +16,13 @@ import torch
 from torch import Tensor
 
 from ..linalg import effective_rows
+from ..rows import Split
 from .batch import Batch
 from .lbfgs import minimise
 from .linear import Linear, n_outputs
-from .objectives import Problem, step_shares
+from .losses import Loss
+from .objectives import DEFAULT_GROUP_STEP, Problem, step_shares
+from .recipes import GRADIENT_BASED, Ability, Recipe
 
 # %% ../../nbs/training/converged.ipynb #0f616500
 def leading_directions(Z: Tensor, count: int = 32, sample: int = 1024) -> tuple[Tensor, Tensor]:
@@ -34,14 +37,14 @@ def leading_directions(Z: Tensor, count: int = 32, sample: int = 1024) -> tuple[
     values, vectors = torch.linalg.eigh(projected.T @ projected / len(rows))
     return values.float().clamp(min=0), basis @ vectors.float()
 
-# %% ../../nbs/training/converged.ipynb #144e8afa
+# %% ../../nbs/training/converged.ipynb #e7fa4239
 class _Penalised:
     """The objectives of one problem, as functions of the weights with the bias appended."""
 
     def __init__(self, problem: Problem, strength: float, temperature: float, device: torch.device) -> None:
         features, self.outputs = problem.rows.standardised, n_outputs(problem.rows.n_classes)
         self.batch, self.temperature = Batch([problem], [features.Z.numpy()], device), temperature
-        rows = self.batch.tensor([[effective_rows(objective.weights)] for objective in problem.objectives])
+        rows = self.batch.tensor([[o.worth or effective_rows(o.weights)] for o in problem.objectives])
         self.penalty = (strength * max(features.varying, 1) * self.batch.penalty[0] / rows)[:, None]
         self.variances, self.directions = leading_directions(self.batch.X[0])
         scale = (self.batch.shares * self.batch.scale**2).sum(2)[0]
@@ -58,10 +61,10 @@ class _Penalised:
         value = (self.penalty * weight.double().square()).sum((1, 2)) / 2
 
         def mix(losses: Tensor) -> Tensor:
-            shares, adapts = self.batch.shares, self.batch.group_step > 0
-            worst = self.temperature * (shares.log() + losses / self.temperature).logsumexp(2)
-            value.add_(worst.where(adapts[..., 0], (shares * losses).sum(2))[0])
-            return step_shares(shares, losses, adapts / self.temperature)
+            shares, pull = self.batch.shares, self.batch.group_step / DEFAULT_GROUP_STEP / self.temperature
+            worst = (shares.log() + pull * losses).logsumexp(2) / pull[..., 0]
+            value.add_(worst.where(pull[..., 0] > 0, (shares * losses).sum(2))[0])
+            return step_shares(shares, losses, pull)
 
         residuals = self.batch.residuals(weight[None], mix, bias[None])
         gradient = self.batch.backward(residuals)[0].addcmul_(self.penalty, weight)
@@ -78,7 +81,20 @@ class _Penalised:
         self.batch.keep(columns)
         self.penalty, self.curvature = self.penalty[columns], self.curvature[columns]
 
-# %% ../../nbs/training/converged.ipynb #68fbbc3f
+# %% ../../nbs/training/converged.ipynb #d9375878
+class _OwnLoss(_Penalised):
+    def __init__(self, loss: Loss, problem: Problem, strength: float, device: torch.device) -> None:
+        super().__init__(problem, strength, 1.0, device)
+        self.loss = loss
+        loss.start(device)
+
+    def evaluate(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        (weight, bias), Z = self.split(x), self.batch.X[0]
+        value, residuals = self.loss.value_and_gradient(weight[0] @ Z.T + bias[0], progress=1.0)
+        gradient = torch.cat([residuals @ Z + self.penalty[0] * weight[0], residuals.sum(1, keepdim=True)], 1)
+        return value + (self.penalty * weight.double().square()).sum((1, 2)) / 2, gradient.view_as(x)
+
+# %% ../../nbs/training/converged.ipynb #b9de63df
 def _parts(problem: Problem) -> list[Problem]:
     """The objectives, in runs whose working arrays stay smaller than large features."""
     rows, objectives = problem.rows, problem.objectives
@@ -87,10 +103,11 @@ def _parts(problem: Problem) -> list[Problem]:
 
 
 @dataclass(frozen=True)
-class Converged:
+class Converged(Recipe):
     """L-BFGS until the penalised loss is within about `tolerance` of its minimum."""
 
     name: ClassVar[str] = "converged"
+    abilities: ClassVar = GRADIENT_BASED | {Ability.LINEAR}
     strength: float = 0.1
     temperature: float = 0.05
     tolerance: float = 1e-7
@@ -99,18 +116,29 @@ class Converged:
     def solve(self, problems: Sequence[Problem], device: torch.device) -> list[list[Linear]]:
         return [[model for part in _parts(p) for model in self.solve_one(part, device)] for p in problems]
 
-    @torch.no_grad()
     def solve_one(self, problem: Problem, device: torch.device) -> list[Linear]:
+        return _models(self._solution(problem, device), problem)
+
+    @torch.no_grad()
+    def minimise(self, loss: Loss, split: Split, seed: int, device: torch.device) -> Linear:
+        problem = Problem(split.train, [loss.objective], seed)
+        functions = _OwnLoss(loss, problem, self.strength, device)
+        x, _ = minimise(functions, self._solution(problem, device), 10 * self.tolerance, self.max_steps // 4)
+        return _models(x, problem)[0]
+
+    @torch.no_grad()
+    def _solution(self, problem: Problem, device: torch.device) -> Tensor:
         functions = _Penalised(problem, self.strength, self.temperature, device)
-        start = torch.zeros(
-            len(problem.objectives), functions.outputs * (problem.rows.X.shape[1] + 1), device=device
-        )
+        size = functions.outputs * (problem.rows.X.shape[1] + 1)
+        start = torch.zeros(len(problem.objectives), size, device=device)
         x, unfinished = minimise(functions, start, self.tolerance, self.max_steps)
         if unfinished:
             message = f"{unfinished} fit(s) did not converge in {self.max_steps} steps; raise Converged(max_steps=)."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
-        weights, biases = functions.split(x.cpu())
-        return [
-            Linear.unscaled(w, b[:, 0], problem.rows.standardised)
-            for w, b in zip(weights, biases, strict=True)
-        ]
+        return x
+
+
+def _models(x: Tensor, problem: Problem) -> list[Linear]:
+    """A model for each row of `x`, which holds each output's standardised weights and then its bias."""
+    solutions = x.cpu().view(len(x), n_outputs(problem.rows.n_classes), -1)
+    return [Linear.unscaled(one[:, :-1], one[:, -1], problem.rows.standardised) for one in solutions]

@@ -43,12 +43,14 @@ def class_logits(outputs: Tensor) -> Tensor:
     outputs = outputs.float().reshape(len(outputs), -1)
     return pad(outputs, (1, 0)) if outputs.shape[1] == 1 else outputs
 
-# %% ../../nbs/training/losses.ipynb #85424100
+# %% ../../nbs/training/losses.ipynb #dde8b044
 class Loss:
     """`objective` on `rows`; by default, ERM. `shares` is GroupDRO's state, which a checkpoint keeps."""
 
+    clip: float | None = None  # the norm that a network's gradient is cut to, unless its schedule has its own
+
     def __init__(self, rows: Rows, objective: Objective | None = None) -> None:
-        self.rows, self.objective = rows, objective or Objective(np.ones(len(rows)))
+        self.rows, self.objective = rows, objective or Objective(rows.mean_weight * rows.emphasis)
         self.terms = terms(self.objective, rows)
         self.weights = self.terms.within * self.terms.shares[rows.groups]
         self.weighted = np.flatnonzero(self.weights)
@@ -98,3 +100,10 @@ class Loss:
         means = torch.zeros_like(self.shares).index_add(0, self.tensor(groups, torch.int64), within)
         self.shares = step_shares(self.shares, means.detach(), self.group_step)
         return self.shares @ means
+
+    @torch.enable_grad()
+    def value_and_gradient(self, outputs: Tensor, progress: float) -> tuple[Tensor, Tensor]:
+        """The loss of all rows at a linear model's `outputs` (outputs, n), and its gradient with respect to them."""
+        outputs, draw = outputs.detach().requires_grad_(), self.draw(0, None, 0)
+        value = self.value(class_logits(outputs.T[draw.rows]), draw, progress)
+        return value.detach(), torch.autograd.grad(value, outputs)[0]

@@ -7,7 +7,6 @@ __all__ = ['NETWORKS', 'convnet', 'make_backbone', 'backbone_state', 'backbone_f
 
 # %% ../../nbs/training/networks.ipynb #244e0086
 import copy
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -25,6 +24,7 @@ from .checkpoints import Arrays, as_arrays, load_weights, under
 from .feeds import Feed
 from .linear import Linear
 from .minibatch import outputs
+from .models import Blend, State
 
 NETWORKS = dict.fromkeys((*BACKBONES, "convnet"))
 
@@ -64,7 +64,7 @@ def backbone_from_state(arrays: Arrays, header: dict[str, Any], own: Any) -> Bac
     load_weights(backbone, arrays)
     return backbone.eval()
 
-# %% ../../nbs/training/networks.ipynb #b4e01175
+# %% ../../nbs/training/networks.ipynb #12c663e6
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
     """`head` on the joined features of `backbones`, for images resized to `shape`. Only an average has several."""
@@ -91,25 +91,32 @@ class Network:
         return self.head.logits(self.features(X))
 
     @classmethod
-    def average(cls, networks: Sequence[Self]) -> Self:
-        """The model whose logits are the mean of these models' logits."""
-        weight = np.hstack([network.head.weight for network in networks]) / len(networks)
-        head = Linear(weight, np.mean([network.head.bias for network in networks], axis=0))
-        return replace(networks[0], backbones=sum((network.backbones for network in networks), ()), head=head)
+    def merged(cls, whole: Blend) -> Self:
+        """One head on the features of all the blend's backbones."""
+        networks: Any = whole.models
+        pairs = zip(whole.factors, networks, strict=True)
+        weight = np.hstack([factor * network.head.weight for factor, network in pairs])
+        bias = Linear.merged(replace(whole, models=[replace(n.head, weight=weight) for n in networks])).bias
+        backbones = tuple(backbone for network in networks for backbone in network.backbones)
+        return replace(networks[0], backbones=backbones, head=Linear(weight, bias))
 
-    def state(self) -> tuple[Arrays, dict[str, Any]]:
-        """Arrays and a JSON header for all but the head."""
+    def state(self) -> State:
         arrays = {f"history.{name}": column.to_numpy() for name, column in self.history.items()}
         backbones = [backbone_state(backbone, f"backbone.{i}.") for i, backbone in enumerate(self.backbones)]
         for weights, _ in backbones:
             arrays |= weights
-        header = {"backbones": [about for _, about in backbones], "history": list(self.history)}
-        return arrays, header | {"shape": self.shape, "crop": self.crop, "precision": self.precision}
+        header: dict[str, Any] = {
+            "backbones": [about for _, about in backbones],
+            "history": list(self.history),
+        }
+        header |= {"shape": self.shape, "crop": self.crop, "precision": self.precision}
+        return State(arrays, header, [self.head])
 
     @classmethod
-    def from_state(cls, arrays: Arrays, header: dict[str, Any], head: Linear, own: nn.Module | None) -> Self:
+    def from_state(cls, state: State) -> Self:
+        arrays, header, (head,) = state.arrays, state.settings, state.parts
         backbones = tuple(
-            backbone_from_state(under(arrays, f"backbone.{i}."), about, own)
+            backbone_from_state(under(arrays, f"backbone.{i}."), about, state.backbone)
             for i, about in enumerate(header["backbones"])
         )
         history = pd.DataFrame(under(arrays, "history."), columns=header["history"])

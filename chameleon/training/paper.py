@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['BATCH_BYTES', 'initial_weight', 'batches', 'Paper']
 
-# %% ../../nbs/training/paper.ipynb #2b89e62a
+# %% ../../nbs/training/paper.ipynb #c454e037
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -16,13 +16,16 @@ import torch
 from torch import Tensor
 
 from ..checks import FloatArray
-from .batch import Batch, Columns
+from ..rows import Split
+from .batch import Batch, Columns, Mixer
 from .linear import Linear, n_outputs
+from .losses import Loss
 from .objectives import Problem, step_shares
+from .recipes import GRADIENT_BASED, Ability, Recipe
 
 BATCH_BYTES = {"cpu": 6 * 2**20, "cuda": 2**30}
 
-# %% ../../nbs/training/paper.ipynb #84290132
+# %% ../../nbs/training/paper.ipynb #6dbc6cca
 def initial_weight(outputs: int, features: int, seed: int) -> FloatArray:
     """The starting point of every objective of a problem."""
     return (np.random.default_rng([seed, 1]).uniform(-1, 1, (outputs, features)) / features**0.5).astype(
@@ -39,12 +42,27 @@ def batches(problems: Sequence[Problem], limit: int) -> Iterator[list[int]]:
         filled = np.cumsum([4 * len(problems[i].rows) * (d + columns) for i in members]) // limit
         yield from (part.tolist() for part in np.split(members, np.flatnonzero(np.diff(filled)) + 1))
 
-# %% ../../nbs/training/paper.ipynb #a77ef519
+
+class _OwnLoss(Columns):
+    """The gradient of an algorithm's own loss, at each of `steps` steps in turn."""
+
+    def __init__(self, loss: Loss, steps: int, device: torch.device) -> None:
+        super().__init__([Problem(loss.rows, [loss.objective], 0)], device)
+        self.loss, self.X = loss, self.tensor(np.array(loss.rows.dense().X))
+        self.progress = (step / steps for step in range(steps))
+        loss.start(device)
+
+    def gradient(self, weight: Tensor, mix: Mixer) -> Tensor:
+        _, residuals = self.loss.value_and_gradient(weight[0, 0] @ self.X.T, next(self.progress))
+        return (residuals @ self.X)[None, None]
+
+# %% ../../nbs/training/paper.ipynb #1a1bfa25
 @dataclass(frozen=True)
-class Paper:
+class Paper(Recipe):
     """Full-batch Adam."""
 
     name: ClassVar[str] = "paper"
+    abilities: ClassVar = GRADIENT_BASED | {Ability.LINEAR}
     steps: int = 1000
     learning_rate: float = 1e-3
     weight_decay: float = 1e-4
@@ -52,7 +70,7 @@ class Paper:
     def solve(self, problems: Sequence[Problem], device: torch.device) -> list[list[Linear]]:
         models = {}
         for members in batches(problems, BATCH_BYTES.get(device.type, BATCH_BYTES["cpu"])):
-            some = [problems[i] for i in members]
+            some = [replace(problems[i], rows=problems[i].rows.dense()) for i in members]
             rows, columns = some[0].rows, len(some[0].objectives)
             outputs = n_outputs(rows.n_classes)
             if outputs == 1 and device.type == "cpu":
@@ -62,11 +80,17 @@ class Paper:
             else:
                 batch = Batch(some, [p.rows.X for p in some], device)
             start = batch.tensor([[initial_weight(outputs, rows.X.shape[1], p.seed)] * columns for p in some])
-            for i, task in zip(members, self.descend(batch, start).cpu().numpy(), strict=True):
+            with torch.inference_mode():
+                weights = self.descend(batch, start).cpu().numpy()
+            for i, task in zip(members, weights, strict=True):
                 models[i] = [Linear(weight.copy(), np.zeros(outputs, np.float32)) for weight in task]
         return [models[i] for i in range(len(problems))]
 
-    @torch.inference_mode()
+    def minimise(self, loss: Loss, split: Split, seed: int, device: torch.device) -> Linear:
+        batch, outputs = _OwnLoss(loss, self.steps, device), n_outputs(split.train.n_classes)
+        start = batch.tensor([[initial_weight(outputs, split.train.X.shape[1], seed)]])
+        return Linear(self.descend(batch, start)[0, 0].cpu().numpy(), np.zeros(outputs, np.float32))
+
     def descend(self, batch: Columns, weight: Tensor) -> Tensor:
         """Run Adam from `weight` (T, C, K, d), in place."""
         shares, decay = batch.shares, self.weight_decay * batch.penalty[..., None]
