@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..checks import lookup
+from ..checks import brief, lookup
 from .dataset import Dataset
 from .files import Origin, find
 from .folders import file_columns, with_images
@@ -44,7 +44,7 @@ PAPER_PAIRS = {
 PAIRS = {**PAPER_PAIRS, "blond_male": ("Blond_Hair", "Male")}
 
 # %% ../../nbs/data/celeba.ipynb #0c4809dd
-def _attribute_sheet(path: PathLike, encoding: str) -> Sheet:
+def _attribute_sheet(path: PathLike, encoding: str | None) -> Sheet:
     sheet = read_sheet(path, ATTRIBUTES, spaced=True, encoding=encoding, advice=CELEBA.advice)
     names, cells = list(sheet.columns), list(sheet.columns.values())
     if sheet.notes and sheet.notes[0].isdecimal() and int(sheet.notes[0]) != len(cells[0]):
@@ -73,12 +73,15 @@ def _flags(sheet: Sheet) -> pd.DataFrame:
     table = sheet.frame(columns).rename(columns=columns).set_axis(_image_names(sheet))
     absent = -1 if (table == -1).any(axis=None) else 0
     for name, column in table.items():
-        for image in table.index[~((column == 1) | (column == absent)).to_numpy()]:
-            raise ValueError(f"{sheet.source}: {name} of {image} is {column[image]}, not {absent} or 1.")
+        wrong = column[~column.isin((absent, 1))]
+        if len(wrong):
+            raise ValueError(
+                f"{sheet.source}: {name} of {wrong.index[0]} is {brief(wrong.iloc[0])}, not {absent} or 1."
+            )
     return (table == 1).astype(np.int64)
 
 
-def read_celeba_attributes(path: PathLike, *, encoding: str = "utf-8-sig") -> pd.DataFrame:
+def read_celeba_attributes(path: PathLike, *, encoding: str | None = None) -> pd.DataFrame:
     """CelebA's attributes as 0/1, indexed by image file name, from spaced text, CSV or Parquet."""
     return _flags(_attribute_sheet(path, encoding))
 
@@ -125,7 +128,7 @@ def load_celeba(
     )
     path = CELEBA.locate(root, *tables)
     folder = path.parents[1] if path.parent.name.lower() == "anno" else path.parent
-    sheet = _attribute_sheet(path, "utf-8-sig")
+    sheet = _attribute_sheet(path, None)
     table = _flags(sheet)
     known = {spelling(name): name for name in table}
     label, attribute = (

@@ -6,11 +6,13 @@
 __all__ = ['MNIST', 'FASHION', 'CIFAR', 'CIFAR_CLASSES', 'Pictures', 'read_idx', 'read_mnist', 'read_cifar']
 
 # %% ../../nbs/data/classics.ipynb #1c9dea85
+import io
 import math
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ..backbones.images import list_images, open_image
@@ -20,7 +22,11 @@ from ..sheets.content import read_bytes
 from ..storage import PathLike
 
 _DOWNLOAD = " (download=True fetches it)"
-MNIST = Origin("MNIST", ("mnist", "MNIST/raw"), "http://yann.lecun.com/exdb/mnist" + _DOWNLOAD)
+MNIST = Origin(
+    "MNIST",
+    ("mnist", "MNIST/raw", "mnist-dataset", "mnist-in-csv"),
+    "http://yann.lecun.com/exdb/mnist" + _DOWNLOAD,
+)
 FASHION = Origin(
     "FashionMNIST",
     ("fashion-mnist", "fashion_mnist", "FashionMNIST", "FashionMNIST/raw"),
@@ -51,6 +57,24 @@ def read_idx(path: Path, advice: str = "") -> NDArray[np.uint8]:
     return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
 
 
+def _read_pixel_table(path: Path, advice: str) -> Pictures:
+    """Kaggle's form: a row for each image, of its class and its 28 × 28 pixels."""
+    content = read_bytes(path, advice)
+    table = pd.read_csv(io.BytesIO(content), header=None if content[:1].isdigit() else 0)
+    if table.shape[1] != 1 + 28 * 28 or any(dtype.kind != "i" for dtype in table.dtypes):
+        raise ValueError(
+            f"{path} is cut short, or does not hold a class and 784 pixels in each row. {advice}"
+        )
+    return Pictures(
+        table.iloc[:, 1:].to_numpy(np.uint8).reshape(-1, 28, 28), table.iloc[:, 0].to_numpy(np.int64)
+    )
+
+
+def _idx_file(origin: Origin, root: PathLike | None, names: list[str]) -> Path:
+    found = origin.locate(root, *names)
+    return origin.locate(found, *names) if found.is_dir() else found
+
+
 def read_mnist(
     root: PathLike | None, train: bool, download: bool = False, origin: Origin = MNIST
 ) -> Pictures:
@@ -60,11 +84,15 @@ def read_mnist(
         [f"{half}-{kind}-ubyte{end}" for kind in (f"{what}-{idx}", f"{what}.{idx}") for end in (".gz", "")]
         for what, idx in (("images", "idx3"), ("labels", "idx1"))
     ]
-    if download and not all(origin.search(root, *names) for names in files):
+    has_idx = all(origin.search(root, *names) for names in files)
+    table = origin.search(root, f"{origin.folders[0]}_{'train' if train else 'test'}.csv")
+    if table and not has_idx:
+        return _read_pixel_table(table, origin.advice)
+    if download and not has_idx:
         from torchvision import datasets
 
         getattr(datasets, origin.name)(data_root(root), download=True)
-    pixels, classes = (read_idx(origin.locate(root, *names), origin.advice) for names in files)
+    pixels, classes = (read_idx(_idx_file(origin, root, names), origin.advice) for names in files)
     check_lengths(images=pixels, labels=classes)
     return Pictures(pixels, classes.astype(np.int64))
 

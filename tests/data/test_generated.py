@@ -60,6 +60,20 @@ def test_dominoes_show_their_label_and_attribute_and_share_no_digit_between_spli
     assert_ratios(data, (160, 40, 40), (0.9, 0.7, 0.05))
 
 
+def test_kaggles_forms_of_mnist_load_alike(tmp_path):
+    pixels, classes = np.random.default_rng(0).integers(256, size=(2, 28, 28), dtype=np.uint8), np.uint8([7, 3])
+    for name, array in [("train-images-idx3-ubyte", pixels), ("train-labels-idx1-ubyte", classes)]:
+        (tmp_path / "nested" / name).mkdir(parents=True)
+        header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+        (tmp_path / "nested" / name / name).write_bytes(header + array.tobytes())
+    names = ",".join(["label", *(f"pixel{i}" for i in range(784))])
+    rows = np.c_[classes, pixels.reshape(2, -1)]
+    np.savetxt(tmp_path / "mnist_train.csv", rows, "%d", ",", header=names, comments="")
+    for root in (tmp_path / "nested", tmp_path):
+        read = read_mnist(root, train=True)
+        assert np.array_equal(read.pixels, pixels) and read.classes.tolist() == [7, 3]
+
+
 def test_a_damaged_idx_file_is_refused(tmp_path):
     for content, cause in (
         (IDX[:-1], "declares 2 values but holds 1"),

@@ -178,6 +178,65 @@ def test_image_folders(tmp_path):
         ch.load_image_folder(tmp_path / "train/cat")
 
 
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [("training_set", "test_set"), ("seg_train/seg_train", "seg_test/seg_test"), ("TrainData", "test2017")],
+)
+def test_split_folders_go_by_many_names(tmp_path, train, test):
+    write(tmp_path, [f"{train}/cat/1.png", f"{train}/dog/1.png", f"{test}/dog/1.png"])
+    data = ch.load_image_folder(tmp_path)
+    assert sorted(zip(data.splits, data.labels, strict=True)) == [("test", "dog"), ("train", "cat"), ("train", "dog")]
+
+
+@pytest.mark.parametrize(
+    ("folders", "cause"),
+    [
+        ("photo/cat photo/dog sketch/cat sketch/dog", r"levels=\('attribute', 'label'\) if it is 'cat'"),
+        ("train/photo/cat train/photo/dog train/art/cat", r"levels=\('split', 'attribute', 'label'\)"),
+        ("PetImages/cat PetImages/dog", "either folder"),
+        ("train/cat train/dog test/images", "'images'.*training folder alone"),
+        ("train/cat train/dog unlabelled", "'unlabelled' is not"),
+    ],
+)
+def test_folders_that_could_be_misread_are_refused(tmp_path, folders, cause):
+    write(tmp_path, [f"{folder}/1.png" for folder in folders.split()])
+    with pytest.raises(ValueError, match=cause):
+        ch.load_image_folder(tmp_path)
+
+
+def test_a_class_may_be_called_train_and_have_subfolders(tmp_path):
+    write(tmp_path, ["bus/images/1.png", "train/images/1.png"])
+    assert ch.load_image_folder(tmp_path).labels.tolist() == ["bus", "train"]
+
+
+def test_ids_without_an_ending_find_their_images(tmp_path):
+    files = ["part1/0.jpg", "part1/1.PNG", "part2/002.jpg", "3.5.jpg", "masks/3.5.png"]
+    write(tmp_path, dict.fromkeys(files, "") | {"t.csv": "scan,ill\n0,0\n1,1\n002,0\n3.5,1\n"})
+    data = ch.load_image_table(tmp_path / "t.csv", "ill")
+    assert data.inputs.tolist() == [str(tmp_path / name) for name in files[:4]]
+    write(tmp_path, ["part2/0.jpg"])
+    with pytest.raises(ValueError, match=r"could be .*part1.* or .*part2"):
+        ch.load_image_table(tmp_path / "t.csv", "ill")
+
+
+@pytest.mark.parametrize(
+    ("table", "images"),
+    [
+        ("waterbirds/metadata_waterbirds.csv", "waterbirds/waterbird_complete95_forest2water2"),
+        ("celeba/metadata_celeba.csv", "celeba/img_align_celeba"),
+        ("chexpert/subpop_bench_meta/metadata_no_finding.csv", "."),
+    ],
+)
+def test_subpopbenchs_own_layouts_and_split_codes(tmp_path, table, images):
+    rows = "".join(f"{code},{code}.jpg,{code},{code % 2},0\n" for code in range(4))
+    write(tmp_path, {table: "id,filename,split,y,a\n" + rows})
+    write(tmp_path / images, [f"{code}.jpg" for code in range(4)])
+    for test, last in [(None, 2), (3, 3)]:
+        data = ch.load_subpopbench(tmp_path / table.split("/")[0], test=test)
+        assert data.inputs.tolist() == [str(tmp_path / images / f"{code}.jpg") for code in (0, 1, last)]
+        assert data.splits.tolist() == ["train", "validation", "test"]
+
+
 def test_numbered_class_folders_are_not_splits(tmp_path):
     write(tmp_path, ["0/a.png", "1/b.png"])
     assert ch.load_image_folder(tmp_path).labels.tolist() == ["0", "1"]
