@@ -1,10 +1,12 @@
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -77,16 +79,31 @@ def test_a_rerun_trains_only_what_is_missing_or_changed(tmp_path, trained):
     assert len(trained) == len(TASKS)
 
 
-def test_editing_a_helper_of_a_candidate_recomputes_it(tmp_path, trained):
+def test_going_back_to_earlier_settings_makes_their_rows_the_latest(tmp_path, trained):
+    first = build(TASKS, ["groupdro"], out=tmp_path)
+    build(TASKS, [GroupDRO(step=0.5)], out=tmp_path)
+    build(TASKS, ["groupdro"], out=tmp_path)
+    assert len(trained) == 2 * len(TASKS)
+    assert set(ch.read_meta_dataset(tmp_path)["key"]) == set(first["key"])
+
+
+def test_a_build_adds_to_a_folder_of_format_1(tmp_path, trained):
+    shutil.copytree(Path(__file__).parent / "stored/version-1/meta", tmp_path / "meta")
+    before = ch.read_meta_dataset(tmp_path / "meta")
+    meta = build(TASKS[:1], out=tmp_path / "meta")
+    after = ch.read_meta_dataset(tmp_path / "meta").set_index("key")["worst_group_error"]
+    assert len(trained) == len(meta)
+    assert after[before["key"]].tolist() == before["worst_group_error"].tolist()
+
+
+def test_editing_a_candidate_in_a_notebook_recomputes_it(tmp_path, trained):
     source = """
-def weights(rows):
-    return rows.group_size ** POWER
 @dataclass(frozen=True)
 class Mine(ch.Algorithm):
     def objective(self, rows, rng):
-        return ch.Objective(weights(rows))
+        return ch.Objective(rows.group_size ** POWER)
 """
-    for power, runs in (("-1.0", 1), ("-1.0  # a comment", 1), ("-0.5", 2)):
+    for power, runs in (("-1.0", 1), ("-1.0  # a comment\n", 1), ("-0.5", 2)):
         notebook = {"ch": ch, "dataclass": dataclass, "__name__": "__main__"}
         exec(compile(source.replace("POWER", power), "cell", "exec"), notebook)
         build(TASKS[:1], [notebook["Mine"]("mine")], out=tmp_path)

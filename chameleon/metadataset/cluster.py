@@ -17,14 +17,14 @@ from ..devices import pick_device
 from .jobs import Job
 from ..tasks.task import Source
 
-# %% ../../nbs/metadataset/cluster.ipynb #aaed8493
+# %% ../../nbs/metadataset/cluster.ipynb #1ea67443
 @dataclass(eq=False, repr=False)
 class _Sources(WorkerPlugin):
     by_key: dict[str, Source]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Parcel:
+class _RemoteJob:
     """A job whose tasks name their sources by key. As a callable, Dask does not look inside it."""
 
     job: Any
@@ -46,7 +46,7 @@ def run_on_cluster(client: Client, jobs: Sequence[Job], device: Any) -> Iterator
     try:
         for index, job in enumerate(jobs):
             light = replace(job, tasks=[replace(task, source=task.source.key) for task in job.tasks])  # type: ignore[arg-type]
-            futures[client.submit(_Parcel(light, plugin, device), key=f"{plugin}-{index}")] = index
+            futures[client.submit(_RemoteJob(light, plugin, device), key=f"{plugin}-{index}")] = index
         for future in as_completed(list(futures)):
             result = future.result()
             yield futures.pop(future), result

@@ -5,60 +5,179 @@
 # %% auto #0
 __all__ = ['fingerprint']
 
-# %% ../../nbs/metadataset/fingerprint.ipynb #f74cca84
+# %% ../../nbs/metadataset/fingerprint.ipynb #4a3e61d7
+import copyreg
 import dataclasses
+import dis
+import importlib
 import inspect
-from collections.abc import Iterator
-from types import CodeType, FunctionType
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+import torch
 
-from ..algorithms.base import Algorithm
+from .library_code import library_key
 from ..storage import digest
 
-# %% ../../nbs/metadataset/fingerprint.ipynb #2ee03388
-def _code(code: CodeType, scope: dict[str, Any], home: str, seen: set[int]) -> Iterator[Any]:
-    yield from (code.co_code, code.co_names)
-    for constant in code.co_consts:
-        yield from (
-            _code(constant, scope, home, seen) if inspect.iscode(constant) else _parts(constant, home, seen)
-        )
-    for name in code.co_names:
-        if name in scope and not inspect.ismodule(scope[name]):
-            yield from _parts(scope[name], home, seen)
+# %% ../../nbs/metadataset/fingerprint.ipynb #cab1f61b
+def _is_library(module: str) -> bool:
+    return module.partition(".")[0] == "chameleon"
 
 
-def _parts(thing: Any, home: str, seen: set[int]) -> Iterator[Any]:
-    if isinstance(thing, FunctionType | type):
-        yield thing.__qualname__
-        if id(thing) in seen or thing.__module__.partition(".")[0] not in (home, "chameleon"):
-            return
-        seen.add(id(thing))
-        if isinstance(thing, type):
-            methods = [
-                getattr(m, "fget", getattr(m, "func", m)) for n, m in vars(thing).items() if n[:2] != "__"
-            ]
-            methods += [vars(thing).get("__init__"), vars(thing).get("__call__"), *thing.__bases__]
-            yield from _parts([getattr(m, "__func__", m) for m in methods if callable(m)], home, seen)
-        elif thing.__code__.co_filename != "<string>":  # not one that dataclasses wrote
-            yield from _code(thing.__code__, thing.__globals__, home, seen)
-            cells = [cell.cell_contents for cell in thing.__closure__ or ()]
-            yield from _parts([thing.__defaults__, thing.__kwdefaults__, cells], home, seen)
-    elif dataclasses.is_dataclass(thing):
-        yield from _parts(
-            [type(thing), *(getattr(thing, f.name) for f in dataclasses.fields(thing))], home, seen
-        )
-    elif isinstance(thing, list | tuple | dict):
-        for item in thing.items() if isinstance(thing, dict) else thing:
-            yield from _parts(item, home, seen)
-    elif isinstance(thing, np.ndarray) and thing.dtype != object:
-        yield thing
-    else:
-        text = repr(sorted(thing, key=repr) if isinstance(thing, set | frozenset) else thing)
-        yield type(thing).__qualname__ if " at 0x" in text else text
+def _file_of(module: str) -> Path:
+    return Path(getattr(sys.modules.get(module), "__file__", None) or "")
 
 
-def fingerprint(thing: Any) -> str:
-    """A hash of a function or a dataclass instance."""
-    return digest(*_parts(thing, thing.__module__.partition(".")[0], {id(Algorithm)}))
+def _is_installed(module: str) -> bool:
+    """Whether the module is Python's or another package's. The running program is always the user's."""
+    if module == "__main__" or _is_library(module):
+        return False
+    is_python = module.partition(".")[0] in sys.stdlib_module_names
+    return is_python or not {"site-packages", "dist-packages"}.isdisjoint(_file_of(module).parts)
+
+
+def _release_of(module: str) -> list[Any]:
+    """What identifies an installed module."""
+    package = module.partition(".")[0]
+    if package in sys.stdlib_module_names:
+        return [module]
+    file = _file_of(module)
+    version = getattr(sys.modules.get(package), "__version__", "")
+    return [module, str(version), file.read_bytes() if file.suffix == ".py" else b""]
+
+# %% ../../nbs/metadataset/fingerprint.ipynb #aeac1914
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    """Those of nested functions and comprehensions too."""
+    for instruction in dis.get_instructions(code):
+        if isinstance(instruction.argval, CodeType):
+            yield from _instructions(instruction.argval)
+        elif instruction.opname != "NOP":
+            yield instruction
+
+
+def _imported_modules(function: FunctionType, steps: list[dis.Instruction]) -> Iterator[ModuleType]:
+    for position, step in enumerate(steps):
+        if step.opname == "IMPORT_NAME":
+            dots = "." * steps[position - 2].argval  # the level of a relative import is loaded first
+            with suppress(ImportError):  # an optional import
+                yield importlib.import_module(dots + step.argval, function.__globals__.get("__package__"))
+
+
+def _used_attributes(module: ModuleType, names: list[str]) -> Iterator[Any]:
+    """The attributes of one of the library's modules, and of its submodules, that are among `names`."""
+    for name in names:
+        value = getattr(module, name, None)
+        if isinstance(value, ModuleType) and value.__name__.startswith(f"{module.__name__}."):
+            yield from _used_attributes(value, names)
+        yield value
+
+
+def _function_parts(function: FunctionType) -> list[Any]:
+    steps = list(_instructions(function.__code__))
+    names = sorted({step.argval for step in steps if step.opcode in dis.hasname})
+    read_globally = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    values = [function.__globals__.get(name) for name in sorted(read_globally)]
+    values += _imported_modules(function, steps)
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # a variable that has no value yet
+            values.append(cell.cell_contents)
+    modules = [value for value in values if isinstance(value, ModuleType) and _is_library(value.__name__)]
+    attributes = [list(_used_attributes(module, names)) for module in modules]
+    program = [(step.opname, step.argval) for step in steps]
+    return [program, values, attributes, function.__defaults__, function.__kwdefaults__]
+
+# %% ../../nbs/metadataset/fingerprint.ipynb #626f412d
+def _members(holder: type | ModuleType) -> dict[str, Any]:
+    return {
+        name: member
+        for name, member in vars(holder).items()
+        if isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
+    }
+
+
+def _module_parts(module: ModuleType) -> list[Any]:
+    if _is_installed(module.__name__):
+        return _release_of(module.__name__)
+    return [module.__name__, None if _is_library(module.__name__) else _members(module)]
+
+
+def _definition_parts(definition: FunctionType | type) -> list[Any]:
+    """A function or a class. One made at run time, such as a lambda, is more than its module's text."""
+    module, name = definition.__module__ or "", definition.__qualname__
+    is_made_at_run_time = "<" in name
+    parts: list[Any] = [name]
+    if _is_installed(module):
+        parts.append(_release_of(module))
+        if isinstance(definition, FunctionType) and hasattr(definition, "__wrapped__"):
+            parts.append(definition.__wrapped__)
+        return parts
+    if _is_library(module):
+        parts.append(library_key([module]))
+        if not is_made_at_run_time:
+            return parts
+    if isinstance(definition, type):
+        return [*parts, definition.__bases__, _members(definition)]
+    return [*parts, _function_parts(definition)]
+
+
+def _state(thing: Any) -> Any:
+    kind = type(thing)
+    if isinstance(thing, property):
+        return thing.fget
+    if isinstance(thing, cached_property):
+        return thing.func
+    if inspect.getattr_static(thing, "__wrapped__", None) is not None:  # cached, compiled or static
+        return thing.__wrapped__
+    if dataclasses.is_dataclass(thing) and _is_library(kind.__module__):  # its other attributes are caches
+        return [getattr(thing, field.name) for field in dataclasses.fields(thing)]
+    if isinstance(thing, torch.Tensor):  # its pickle holds a memory address
+        return thing.detach().cpu().double().numpy()
+    try:
+        reducer = copyreg.dispatch_table.get(kind)
+        recipe = reducer(thing) if reducer else thing.__reduce_ex__(4)
+    except (TypeError, NotImplementedError, RuntimeError):  # a lock, a file or a connection holds no setting
+        return None
+    if isinstance(recipe, str):
+        return recipe
+    return [list(part) if isinstance(part, Iterator) else part for part in recipe]
+
+# %% ../../nbs/metadataset/fingerprint.ipynb #bbbfcf91
+class _Hasher:
+    def __init__(self) -> None:
+        self.known: dict[int, str] = {}
+        self.kept_alive: list[Any] = []  # or a new object could take a hashed one's id
+
+    def __call__(self, thing: Any) -> str:
+        if thing is None or type(thing) in (bool, int, float, complex, str):
+            return repr(thing)
+        if id(thing) not in self.known:
+            self.kept_alive.append(thing)
+            self.known[id(thing)] = "circle"
+            self.known[id(thing)] = digest(*self.parts(thing))
+        return self.known[id(thing)]
+
+    def parts(self, thing: Any) -> list[Any]:
+        if type(thing) is bytes or (isinstance(thing, np.ndarray) and not thing.dtype.hasobject):
+            return [thing]
+        if type(thing) in (list, tuple):
+            return [self(item) for item in thing]
+        if isinstance(thing, set | frozenset):
+            return sorted(self(item) for item in thing)
+        if isinstance(thing, Mapping) and _is_installed(type(thing).__module__):
+            return [self(item) for item in thing.items()]
+        if isinstance(thing, ModuleType):
+            return [self(_module_parts(thing))]
+        if isinstance(thing, FunctionType | type):
+            return [self(_definition_parts(thing))]
+        return [self(type(thing)), self(_state(thing))]
+
+
+def fingerprint(*things: Any) -> str:
+    """A hash of the settings and code of any objects, functions or classes. It is the same in every process."""
+    return _Hasher()(things)

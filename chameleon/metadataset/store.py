@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['KIND', 'Store', 'write_meta_dataset', 'read_meta_dataset']
 
-# %% ../../nbs/metadataset/store.ipynb #770fd490
+# %% ../../nbs/metadataset/store.ipynb #f337ef50
 import time
 import uuid
+from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
@@ -17,7 +18,7 @@ from ..storage import PathLike, read_table, write_table
 
 KIND = "meta-dataset"
 
-# %% ../../nbs/metadataset/store.ipynb #106d8e64
+# %% ../../nbs/metadataset/store.ipynb #05122f28
 def _merged(parts: list[Path]) -> pd.DataFrame:
     tables = [read_table(part, KIND)[0] for part in parts] or [pd.DataFrame({"key": []}, dtype=str)]
     return pd.concat(tables).drop_duplicates("key", keep="last", ignore_index=True)
@@ -44,12 +45,17 @@ class Store:
         with self.lock:
             return _merged(_parts(self.folder))
 
-    def compact(self) -> None:
-        """Merge all files into the newest."""
+    def compact(self, current: Collection[str]) -> None:
+        """Merge all files into the newest. The rows whose keys are `current` go last, and so count as the latest.
+
+        They need not be the last computed: a build that goes back to earlier settings finds its rows stored.
+        """
         with self.lock:
             parts = _parts(self.folder)
-            if len(parts) > 1:
-                write_table(parts[-1], _merged(parts), KIND)
+            rows = _merged(parts)
+            is_current = rows["key"].isin(current)
+            if len(parts) > 1 or not is_current.is_monotonic_increasing:
+                write_table(parts[-1], pd.concat([rows[~is_current], rows[is_current]]), KIND)
                 for part in parts[:-1]:
                     part.unlink()
 
