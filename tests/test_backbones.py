@@ -82,7 +82,9 @@ def test_every_mode_gives_the_same_rgb(tmp_path, image, name):
 
 
 def test_a_data_set_of_deep_greys_has_one_scale(tmp_path):
-    scans = {name: np.full((8, 8), level, np.uint16) for name, level in [("a", 3000), ("b", 3000), ("c", 200)]}
+    scans = {
+        name: np.full((8, 8), level, np.uint16) for name, level in [("a", 3000), ("b", 3000), ("c", 200)]
+    }
     scans["b"][0, 0] = 65535
     for name, values in scans.items():
         Image.fromarray(values).save(tmp_path / f"{name}.png")

@@ -73,7 +73,9 @@ def test_long_subject_numbers_stay_apart_beside_a_missing_one():
 
 def test_only_one_index_in_two_orders_is_refused():
     shuffled = pd.Series([1, 2, 3], index=[2, 0, 1])
-    check_aligned(X=shuffled, y=shuffled, attributes=pd.Series([1, 2, 3], index=list("abc")), subjects=[1, 2, 3])
+    check_aligned(
+        X=shuffled, y=shuffled, attributes=pd.Series([1, 2, 3], index=list("abc")), subjects=[1, 2, 3]
+    )
     for other in (shuffled.sort_index(), {"sex": shuffled.sort_index()}):
         with pytest.raises(ValueError, match="different orders"):
             check_aligned(X=shuffled, attributes=other)

@@ -98,7 +98,9 @@ def test_auroc_intervals_cover_the_truth_on_few_rows():
 
 def test_a_search_without_attributes_stops():
     X, y = np.zeros((20, 1)), np.arange(20) % 2
-    search = GridSearchCV(DummyClassifier(), {"strategy": ["prior", "uniform"]}, scoring=ch.worst_group_scorer)
+    search = GridSearchCV(
+        DummyClassifier(), {"strategy": ["prior", "uniform"]}, scoring=ch.worst_group_scorer
+    )
     for call in (
         lambda: search.fit(X, y),
         lambda: cross_validate(DummyClassifier(), X, y, scoring={"worst": ch.worst_group_scorer}),

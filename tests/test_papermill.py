@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from benchmarks.inputs import Inputs
+from chameleon.experiments.results import Section
 from tests.conftest import unless_offline
 
 papermill = pytest.importorskip("papermill")
@@ -16,6 +17,8 @@ ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(
     str(path.relative_to(ROOT / "papers_figures")) for path in ROOT.glob("papers_figures/*/*.ipynb")
 )
+# What the quick profile gave at 8350440. A tolerance allows for a test row or two that another CPU rounds otherwise.
+PINS = pd.read_csv(ROOT / "tests/released/tables.csv")
 OFFLINE = {
     name
     for name in NOTEBOOKS
@@ -61,22 +64,34 @@ def run(folder, monkeypatch):
     return execute
 
 
+def stored_value(results, pin):
+    """A pin names its row by the first cells, joined by slashes."""
+    table = pd.read_csv(results / f"{pin.result}.csv")
+    names = table.iloc[:, : pin.row.count(" / ") + 1].astype(str).agg(" / ".join, axis=1)
+    return table.loc[names == pin.row, pin.column].item()
+
+
 @pytest.mark.parametrize("name", [unless_offline(name, name, OFFLINE) for name in NOTEBOOKS])
-def test_a_notebook_writes_its_results(name, run, folder):
-    shutil.rmtree(folder / "outputs/quick", ignore_errors=True)
+def test_a_notebook_publishes_its_results_and_they_are_as_released(name, run, folder):
+    results = folder / "outputs/quick"
+    shutil.rmtree(results, ignore_errors=True)
     run(name, profile="quick")
-    written = list((folder / "outputs/quick").iterdir())
-    assert written and not (folder / "papers_figures").exists()
-    for table in (pd.read_csv(path) for path in written if path.suffix == ".csv"):
-        assert len(table) and (table["profile"] == "quick").all()
+    (section,) = Section.load_all(results)
+    assert (f"{section.notebook}.ipynb", section.profile) == (name, "quick")
+    assert sorted(section.captions) == sorted(
+        path.name for path in results.iterdir() if path.suffix in (".csv", ".png")
+    )
+    assert all(len(pd.read_csv(path)) for path in results.glob("*.csv"))
+    assert not (folder / "papers_figures").exists()
+    for pin in PINS[PINS["notebook"] == section.notebook].itertuples():
+        assert stored_value(results, pin) == pytest.approx(pin.value, abs=pin.tolerance), pin
 
 
 @pytest.mark.parametrize(
     ("name", "result", "data"),
     [
-        ("chameleon_paper/table_2.ipynb", "chameleon_table_2_coco", "ResNet18"),
-        ("chameleon_paper/table_10.ipynb", "chameleon_table_10", "COCO"),
-        ("disk_paper/table_1.ipynb", "disk_table_1_networks", "Waterbirds"),
+        ("chameleon_paper/tables_2_and_10_coco.ipynb", "chameleon_table_10_coco", "ResNet18"),
+        ("disk_paper/table_1_pretrained.ipynb", "disk_table_1_pretrained", "Waterbirds"),
     ],
 )
 def test_absent_photographs_are_run_once_their_folder_is_there(
@@ -85,10 +100,8 @@ def test_absent_photographs_are_run_once_their_folder_is_there(
     monkeypatch.setenv("CHAMELEON_DATA", str(stand_ins))
     run(name, profile="quick")
     table = pd.read_csv(folder / f"outputs/quick/{result}.csv", index_col=0).loc[data]
-    assert (
-        table.filter(["accuracy", "worst"]).notna().to_numpy().all()
-        and table.filter(["accuracy", "worst"]).size
-    )
+    scores = table.filter(["accuracy", "worst"])
+    assert scores.size and scores.notna().to_numpy().all()
     assert "not run" not in table.to_csv()
 
 

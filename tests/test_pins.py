@@ -106,7 +106,9 @@ CASES = LINEAR | NETWORKS | FLOORS
 
 
 def measure():
-    return {name: {key: round(float(value), 4) for key, value in run().items()} for name, run in CASES.items()}
+    return {
+        name: {key: round(float(value), 4) for key, value in run().items()} for name, run in CASES.items()
+    }
 
 
 def pinned(name):

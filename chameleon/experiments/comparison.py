@@ -9,6 +9,7 @@ __all__ = ['WholeChameleon', 'BalancedLogisticCV', 'pacs_tasks', 'compare', 'com
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,11 +17,13 @@ import torch
 from sklearn.linear_model import LogisticRegressionCV
 
 from ..algorithms.base import Algorithm
+from ..checks import FloatArray
 from ..data.files import data_root
 from ..data.folders import load_image_table
 from ..estimators.chameleon import Chameleon
 from .grids import pooled_tasks, some_of
 from .profiles import Profile
+from .results import verdict_of
 from ..metadataset.builder import build_meta_dataset
 from ..rows import Rows
 from ..selectors.evaluation import evaluate, paired_difference
@@ -32,6 +35,16 @@ from ..training.recipes import Recipe
 
 # %% ../../nbs/experiments/comparison.ipynb #9f3bf997
 @dataclass(frozen=True)
+class _AsModel:
+    """A fitted classifier, read as the builder reads a model. Only the largest logit counts."""
+
+    classifier: Any
+
+    def logits(self, X: Any) -> FloatArray:
+        return self.classifier.predict_proba(X)
+
+
+@dataclass(frozen=True)
 class WholeChameleon(Algorithm):
     """`Chameleon` with its defaults. It sees the training rows alone."""
 
@@ -39,7 +52,7 @@ class WholeChameleon(Algorithm):
     selector: Selector | None = None
 
     def fit(self, rows: Rows, recipe: Recipe, seed: int, device: torch.device) -> Model:
-        return Chameleon(self.selector, random_state=seed).fit(rows.X, rows.y, rows.a).model_
+        return _AsModel(Chameleon(self.selector, random_state=seed).fit(rows.X, rows.y, rows.a))
 
 
 @dataclass(frozen=True)
@@ -111,5 +124,5 @@ def comparison_table(scores: pd.DataFrame) -> pd.DataFrame:
 def verdict(scores: pd.DataFrame, method: str, baseline: str) -> str:
     """Whether `method` beats `baseline`, in words."""
     gap, low, high = 100 * np.array(paired_difference(scores, method, baseline, "error"))
-    verb = "beats" if high < 0 else "loses to" if low > 0 else "does not clearly beat"
+    verb = {"yes": "beats", "unclear": "does not clearly beat", "no": "loses to"}[verdict_of(-high, -low)]
     return f"{method} {verb} {baseline.lower()}: {gap:+.1f} points of error ({low:+.1f} to {high:+.1f})"
