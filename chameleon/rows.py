@@ -95,7 +95,7 @@ class Rows:
         """The features on a common scale, computed once for all algorithms."""
         from chameleon.linalg import standardise  # predicting needs rows, but not torch
 
-        return standardise(densified(self.X))
+        return standardise(self.X)
 
     def take(self, index: IntArray | BoolArray) -> Self:
         """Some of the rows."""

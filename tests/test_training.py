@@ -1,15 +1,18 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.optimize import minimize
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.preprocessing import scale
 
 import chameleon as ch
@@ -17,8 +20,8 @@ from benchmarks.plain import plain_fit
 from chameleon.algorithms.base import train
 from chameleon.algorithms.registry import get_algorithms
 from chameleon.linalg import Ridge, standardise
+from chameleon.rows import Rows, Split
 from chameleon.training.batch import Batch
-from chameleon.rows import Split
 from chameleon.training.converged import Converged
 from chameleon.training.kernel import FusedBatch
 from chameleon.training.objectives import Objective, Problem
@@ -73,7 +76,7 @@ def test_gradients_and_losses_equal_autograd_for_any_objective(seed, classes, at
     sum(losses).backward()
 
     problems = [Problem(rows, objectives, 0)]
-    for batch in [Batch(problems, [rows.X], CPU), *[FusedBatch(problems) for _ in range(classes == 2)]]:
+    for batch in [Batch(problems, CPU), *[FusedBatch(problems) for _ in range(classes == 2)]]:
 
         def mix(by_group, batch=batch):
             np.testing.assert_allclose(
@@ -151,7 +154,7 @@ def test_impossible_row_weights_are_refused(weights):
 @pytest.mark.parametrize("shape", [(5003, 7), (600, 700), (700, 600)])
 def test_standardising_and_leverage_on_shapes_that_are_worked_in_parts(shape):
     X = np.random.default_rng(0).normal(size=shape).astype(np.float32)
-    X[:, 0], X[:-1, 1] = 3, 0  # constant, and varying in the last row alone
+    X[:, 0], X[:-1, 1] = 3, 1  # constant, and varying in the last row alone
     features = standardise(X)
     assert features.varying == shape[1] - 1 and np.allclose(features.Z, scale(X.astype(float)), atol=0.01)
     R = features.Z.double().numpy()
@@ -159,3 +162,51 @@ def test_standardising_and_leverage_on_shapes_that_are_worked_in_parts(shape):
     ridge = Ridge(features.Z, 50)
     assert np.allclose(ridge.leverage(), leverage, atol=1e-3)
     assert ridge.degrees_of_freedom == pytest.approx(leverage.sum(), rel=1e-3)
+
+
+def words_and_numbers(classes, seed=0):
+    """Rows with counts of rare words, beside a timestamp, a constant, and a number that tells the label."""
+    rng = np.random.default_rng(seed)
+    rows = make_rows(rng.integers(20, 120, (classes, 2)), 1, seed)
+    words = rng.poisson((1 + rows.y[:, None] * (np.arange(300) % 2)) / np.arange(2, 302))
+    times = 1.7e9 + rng.normal(size=len(rows)) + rows.a
+    return replace(rows, X=np.c_[words, times, np.full(len(rows), 7), rows.y + rng.normal(size=len(rows))])
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_sparse_features_in_other_units_give_the_model_of_dense_ones(classes):
+    rows = words_and_numbers(classes)
+    units = 10.0 ** np.random.default_rng(0).integers(-8, 9, rows.X.shape[1])
+    thin = replace(rows, X=sparse.csr_array(rows.X * units))
+    algorithms = get_algorithms(["erm", "groupdro", "logit_correction"])
+    models = train(algorithms, [Split(rows), Split(thin)], Converged(), [0, 0], CPU)
+    for of_dense, of_sparse in zip(*models, strict=True):
+        expected = softmax(of_dense.logits(rows.X), axis=1)
+        np.testing.assert_allclose(softmax(of_sparse.logits(thin.X), axis=1), expected, atol=2e-3)
+
+
+def test_rare_words_do_not_drown_a_strong_number():
+    rng = np.random.default_rng(0)
+    y = np.arange(2000) % 2
+    words = sparse.random_array((2000, 4000), density=0.002, rng=rng)
+    X = sparse.hstack([words, (3 * y + rng.normal(size=2000))[:, None]], "csr")
+    [[model]] = Converged().solve(
+        [Problem(Rows(X[:500], y[:500], 0 * y[:500], 2, 1), [Objective(np.ones(500))], 0)], CPU
+    )
+    assert log_loss(y[500:], softmax(model.logits(X[500:]), axis=1)) < 0.22  # the number alone allows 0.17
+
+
+def test_a_matrix_too_large_to_be_dense_is_fitted():
+    n, y = 50_000, np.arange(50_000) % 2
+    X = sparse.csr_array((np.ones(n), (np.arange(n), np.arange(n) % 1000)), shape=(n, 100_000))
+    [[model]] = Converged().solve([Problem(Rows(X, y, 0 * y, 2, 1), [Objective(np.ones(n))], 0)], CPU)
+    assert (model.logits(X).argmax(axis=1) == y).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_column_that_is_constant_but_for_rounding_is_constant(dtype, form):
+    parts = np.random.default_rng(0).random((500, 5)).astype(dtype)
+    total = (parts / parts.sum(axis=1, keepdims=True)).sum(axis=1)
+    assert np.ptp(total) > 0
+    assert standardise(form(np.c_[total, 1000 + parts[:, 0]])).variance.tolist() == [0, 1]

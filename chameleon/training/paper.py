@@ -78,7 +78,7 @@ class Paper(Recipe):
 
                 batch: Columns = FusedBatch(some)
             else:
-                batch = Batch(some, [p.rows.X for p in some], device)
+                batch = Batch(some, device)
             start = batch.tensor([[initial_weight(outputs, rows.X.shape[1], p.seed)] * columns for p in some])
             with torch.inference_mode():
                 weights = self.descend(batch, start).cpu().numpy()
