@@ -87,7 +87,9 @@ class _Scaling:
     def finish(self, n: int, nonzero: NDArray[Any]) -> None:
         """`nonzero` counts each column's non-zero cells among the `n` rows."""
         self.mean = self.sums / n
-        self.variance = self.varies * np.minimum(nonzero / (COMMON * n), 1)
+        self.variance = self.varies * np.where(nonzero < COMMON * n, (nonzero - 1) / (COMMON * n), 1).clip(
+            min=0
+        )
         floor = 0.1 / n  # under the variance of any column whose range is 1
         self.gain = np.sqrt(self.variance / np.maximum(self.squares / n - self.mean**2, floor))
 
