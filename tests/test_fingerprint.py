@@ -101,6 +101,7 @@ CELLS = {
     "tensor": "import torch\nT = torch.tensor([VALUE])\ndef power(): return T.item()",
     "estimator": "from sklearn.svm import SVC\nS = SVC(C=VALUE)\ndef power(): return S.C",
     "beside a lock": "import threading\nc = [threading.Lock(), VALUE]\ndef power(): return c[1]",
+    "function attribute": "def power(): return power.value\npower.value = VALUE",
     "module": "import types\nm = types.ModuleType('mine'); m.p = VALUE\ndef power(): return m.p",
     "lazy import": "import sys\nsys.modules['mine'].p = VALUE\ndef power():\n from mine import p\n return p",
 }
@@ -126,6 +127,11 @@ def test_a_setting_counts_however_a_candidate_reaches_it(name, monkeypatch):
     key = key_in_a_notebook(CELLS[name], 0.5)
     assert key_in_a_notebook(CELLS[name], 0.5, prose="Other words.") == key
     assert key_in_a_notebook(CELLS[name], 0.75) != key
+
+
+def test_the_names_and_order_of_arguments_count():
+    assert fingerprint(lambda: ch.Shift(label=0.1)) != fingerprint(lambda: ch.Shift(spurious=0.1))
+    assert fingerprint(lambda a, b: a - b) != fingerprint(lambda b, a: a - b)
 
 
 def test_a_key_is_the_same_in_another_process():

@@ -17,7 +17,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -52,21 +52,30 @@ def _release_of(module: str) -> list[Any]:
     return [module, str(version), file.read_bytes() if file.suffix == ".py" else b""]
 
 # %% ../../nbs/metadataset/fingerprint.ipynb #aeac1914
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """Those of nested functions and comprehensions too."""
+class _Step(NamedTuple):
+    operation: str
+    argument: Any
+    is_name: bool = False
+
+
+def _steps(code: CodeType) -> Iterator[_Step]:
+    """The code's variables and instructions, with those of nested functions and comprehensions."""
+    yield _Step("VARIABLES", (code.co_varnames, code.co_argcount))
     for instruction in dis.get_instructions(code):
-        if isinstance(instruction.argval, CodeType):
-            yield from _instructions(instruction.argval)
-        elif instruction.opname != "NOP":
-            yield instruction
+        is_constant = instruction.opcode in dis.hasconst  # dis does not look up the names of keywords
+        argument = code.co_consts[instruction.arg or 0] if is_constant else instruction.argval
+        if isinstance(argument, CodeType):
+            yield from _steps(argument)
+        elif instruction.opname != "EXTENDED_ARG":  # only a prefix of the next instruction
+            yield _Step(instruction.opname, argument, instruction.opcode in dis.hasname)
 
 
-def _imported_modules(function: FunctionType, steps: list[dis.Instruction]) -> Iterator[ModuleType]:
+def _imported_modules(function: FunctionType, steps: list[_Step]) -> Iterator[ModuleType]:
     for position, step in enumerate(steps):
-        if step.opname == "IMPORT_NAME":
-            dots = "." * steps[position - 2].argval  # the level of a relative import is loaded first
+        if step.operation == "IMPORT_NAME":
+            dots = "." * steps[position - 2].argument  # the level of a relative import is loaded first
             with suppress(ImportError):  # an optional import
-                yield importlib.import_module(dots + step.argval, function.__globals__.get("__package__"))
+                yield importlib.import_module(dots + step.argument, function.__globals__.get("__package__"))
 
 
 def _used_attributes(module: ModuleType, names: list[str]) -> Iterator[Any]:
@@ -79,9 +88,9 @@ def _used_attributes(module: ModuleType, names: list[str]) -> Iterator[Any]:
 
 
 def _function_parts(function: FunctionType) -> list[Any]:
-    steps = list(_instructions(function.__code__))
-    names = sorted({step.argval for step in steps if step.opcode in dis.hasname})
-    read_globally = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    steps = list(_steps(function.__code__))
+    names = sorted({step.argument for step in steps if step.is_name})
+    read_globally = {step.argument for step in steps if step.operation in ("LOAD_GLOBAL", "LOAD_NAME")}
     values = [function.__globals__.get(name) for name in sorted(read_globally)]
     values += _imported_modules(function, steps)
     for cell in function.__closure__ or ():
@@ -89,8 +98,8 @@ def _function_parts(function: FunctionType) -> list[Any]:
             values.append(cell.cell_contents)
     modules = [value for value in values if isinstance(value, ModuleType) and _is_library(value.__name__)]
     attributes = [list(_used_attributes(module, names)) for module in modules]
-    program = [(step.opname, step.argval) for step in steps]
-    return [program, values, attributes, function.__defaults__, function.__kwdefaults__]
+    program = [(step.operation, step.argument) for step in steps]
+    return [program, values, attributes, function.__defaults__, function.__kwdefaults__, vars(function)]
 
 # %% ../../nbs/metadataset/fingerprint.ipynb #626f412d
 def _members(holder: type | ModuleType) -> dict[str, Any]:
@@ -141,8 +150,8 @@ def _state(thing: Any) -> Any:
     try:
         reducer = copyreg.dispatch_table.get(kind)
         recipe = reducer(thing) if reducer else thing.__reduce_ex__(4)
-    except (TypeError, NotImplementedError, RuntimeError):  # a lock, a file or a connection holds no setting
-        return None
+    except Exception:  # a lock or a connection refuses, each with an error of its own
+        return getattr(thing, "__dict__", None)
     if isinstance(recipe, str):
         return recipe
     return [list(part) if isinstance(part, Iterator) else part for part in recipe]
