@@ -11,11 +11,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ..backbones.catalog import IMAGE_SIZE
 from ..data.dataset import Dataset
 from ..data.waterbirds import load_waterbirds
 from ..estimators.chameleon import Chameleon
 from .hidden import scores_on
-from .image_sets import PHOTOGRAPH_BACKBONES, thinned, waterbirds_features
+from chameleon.experiments.image_sets import (
+    PHOTOGRAPH_BACKBONES,
+    fastest_precision,
+    thinned,
+    waterbirds_features,
+)
 from .profiles import Profile
 from ..rows import rank_within
 
@@ -38,9 +44,9 @@ def _embedded_sets(profile: Profile) -> dict[str, Dataset]:
         pictures = validation_as_training(thinned(load_waterbirds(), profile))
     except FileNotFoundError:
         return sets
-    return sets | {
-        name: pictures.embedded(name, crop=True) for name in profile.values["large_backbones"].split()
-    }
+    for name in profile.values["large_backbones"].split():
+        sets[name] = pictures.embedded(name, crop=True, size=IMAGE_SIZE, precision=fastest_precision())
+    return sets
 
 
 def validation_trials(profile: Profile) -> pd.DataFrame:

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['SETS', 'PHOTOGRAPHS', 'MNIST_SETS', 'FIVE', 'PHOTOGRAPH_BACKBONES', 'WATERBIRDS', 'PUBLISHED', 'set_of', 'Published',
-           'thinned', 'images', 'second_stage', 'waterbirds_features', 'features', 'network_options', 'network_recipe']
+           'thinned', 'images', 'second_stage', 'fastest_precision', 'waterbirds_features', 'features',
+           'network_options', 'network_recipe']
 
 # %% ../../nbs/experiments/image_sets.ipynb #1a80ba9b
 from collections.abc import Callable
@@ -90,6 +91,11 @@ def second_stage() -> nn.Module:
     return nn.Sequential(*map(resnet.get_submodule, stages), nn.AdaptiveAvgPool2d(2), nn.Flatten())
 
 
+def fastest_precision() -> str:
+    """`embed` chooses bfloat16 by itself only for the backbones that it knows."""
+    return "bfloat16" if has_bfloat16(pick_device()) else "float32"
+
+
 def waterbirds_features(backbone: str) -> Dataset:
     """Waterbirds, with features in place of images."""
     try:
@@ -108,8 +114,7 @@ def features(name: str, seed: int, profile: Profile) -> Dataset:
     data = images(name, seed, profile)
     if name == "Toy":
         return data
-    precision = "bfloat16" if has_bfloat16(pick_device()) else "float32"
-    parts = [embed(data.inputs, second_stage(), size=56, precision=precision)]
+    parts = [embed(data.inputs, second_stage(), size=56, precision=fastest_precision())]
     if name == "MNIST-CIFAR":
         parts.append(embed(data.inputs, "dinov2", size=84))
     return replace(data, inputs=np.hstack(parts))

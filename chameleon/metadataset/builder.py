@@ -21,7 +21,7 @@ from ..checks import check_count
 from ..descriptors.registry import DESCRIPTORS, Measure, get_descriptors
 from ..devices import pick_device
 from .fingerprint import fingerprint
-from .jobs import Job, cells, plan_jobs
+from .jobs import Job, Outcome, cells, plan_jobs
 from .store import Store
 from ..progress import progress as show_progress
 from ..storage import PathLike
@@ -80,14 +80,14 @@ class _Ledger:
                 needs[task] = missing
         return needs
 
-    def record(self, job: Job, results: Sequence[Any]) -> list[Row]:
+    def record(self, job: Job, outcomes: Sequence[Outcome]) -> list[Row]:
         """Take in a finished job, and return its tasks' rows."""
         fresh = []
-        for task, (described, scores) in zip(job.tasks, results, strict=True):
+        for task, outcome in zip(job.tasks, outcomes, strict=True):
             for candidate in self.candidates:
                 identity = self.identity(task, candidate)
-                errors = scores.get(candidate.name) or self.rows[identity["key"]]
-                fresh.append(errors | identity | described)
+                errors = outcome.scores.get(candidate.name) or self.rows[identity["key"]]
+                fresh.append(errors | identity | outcome.descriptors)
         self.remember(fresh)
         return fresh
 
@@ -99,12 +99,12 @@ class _Ledger:
 _WORTH_WORKERS = 5.0  # seconds of work left; a worker takes about half of that to start
 
 
-def _run(index: int, job: Job) -> tuple[int, Any]:
+def _run(index: int, job: Job) -> tuple[int, list[Outcome]]:
     return index, job.run()
 
 
-def _run_here(jobs: list[Job], workers: int | None) -> Iterator[tuple[int, Any]]:
-    """Each job's index and results, as they finish. With `workers=None`, the pace of the first jobs decides."""
+def _run_here(jobs: list[Job], workers: int | None) -> Iterator[tuple[int, list[Outcome]]]:
+    """Each job's index and outcomes, as they finish. With `workers=None`, the pace of the first jobs decides."""
     queue = deque(enumerate(jobs))
     work = [sum(map(cells, job.tasks)) for job in jobs]
     start, done, total = time.monotonic(), 0, sum(work)
@@ -164,11 +164,11 @@ def build_meta_dataset(
 
         finished = run_on_cluster(client, jobs, device)
     with show_progress("Training tasks", len(needs), show=progress) as bar:
-        for index, results in finished:
-            rows = ledger.record(jobs[index], results)
+        for index, outcomes in finished:
+            rows = ledger.record(jobs[index], outcomes)
             if store:
                 store.add(pd.DataFrame(rows, columns=ledger.columns))
-            bar.update(len(results))
+            bar.update(len(outcomes))
     meta = ledger.table()
     if store:
         store.compact(current=meta["key"])
