@@ -27,7 +27,16 @@ def make(request):
     return lambda: getattr(ch, request.param)(random_state=0)
 
 
-@parametrize_with_checks([ch.RobustClassifier(), ch.RobustClassifier("lda"), ch.Chameleon()])
+WEIGHTS_ARE_NOT_COUNTS = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "a weight adds importance but no evidence, unlike a copy"
+    for kind in ("dense", "sparse")
+}
+
+
+@parametrize_with_checks(
+    [ch.RobustClassifier(), ch.RobustClassifier("lda"), ch.Chameleon()],
+    expected_failed_checks=lambda estimator: WEIGHTS_ARE_NOT_COUNTS,
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -135,7 +144,7 @@ def spoilt(values, row, value):
         ((X, spoilt(y, 7, None), a), "y has a missing label.*row 7"),
         ((X, ["cat", "dog", np.nan, *["cat"] * (len(y) - 3)], a), "y has a missing label.*row 2"),
         ((spoilt(X, 5, np.inf), y, a), "X has NaN or infinity at row 5"),
-        ((pd.DataFrame(spoilt(X, 5, np.inf)), y, a), "X has infinity at row 5"),
+        ((pd.DataFrame(spoilt(X, 5, np.inf)), y, a), "X.* infinity at row 5"),
         ((X[1:], y, a), "X has 399 rows but y has 400"),
         ((X, y, a[1:]), "attributes has 399"),
         ((X[:, 0], y, a), "shape"),

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from ..rows import Rows, Split
+from ..training.losses import epoch_order
 from ..training.models import Model, average
 from ..training.objectives import Objective, Problem
 from ..training.outer_loop import solve_by_rounds
@@ -25,8 +26,8 @@ class Algorithm:
     """A way to train. `name` identifies it in meta-datasets and selectors.
 
     A subclass may set three class attributes. `needs` holds the abilities that it needs of a recipe. Unless it sets
-    `takes_sparse`, it gets a dense copy of sparse features, and unless it sets `takes_weights`, it refuses
-    `sample_weight`. The defaults follow from the method that it defines.
+    `takes_sparse`, it gets a dense copy of sparse features, and unless it sets `takes_weights`, it gets rows drawn
+    by their `sample_weight`. The defaults follow from the method that it defines.
     """
 
     needs: ClassVar[frozenset[Ability]] = frozenset({Ability.ROW_WEIGHTS})
@@ -76,16 +77,19 @@ def check_support(algorithms: Sequence[Algorithm], recipe: Recipe) -> None:
         _require(algorithm.needs, algorithm, recipe)
 
 
-def _readable(split: Split, algorithm: Algorithm) -> Split:
+def _resampled(rows: Rows, seed: int) -> Rows:
+    """Rows without weights, in which each appears about as often as its weight in its group says."""
+    drawn = np.sort(epoch_order(rows.emphasis, np.random.default_rng(seed)))
+    return replace(rows.take(drawn), weights=None)
+
+
+def _readable(split: Split, algorithm: Algorithm, seed: int) -> Split:
     """`split` in a form that the algorithm reads."""
     if split.train.weights is not None and not algorithm.takes_weights:
-        raise ValueError(
-            f"The algorithm {algorithm.name!r} cannot use sample_weight. Leave it out, or use one that can, such as "
-            "'minimax' or 'reweight'."
-        )
-    if algorithm.takes_sparse or not split.train.is_sparse:
-        return split
-    return Split(split.train.dense(), split.validation.dense() if split.validation else None)
+        split = replace(split, train=_resampled(split.train, seed))
+    if split.train.is_sparse and not algorithm.takes_sparse:
+        split = Split(split.train.dense(), split.validation.dense() if split.validation else None)
+    return split
 
 # %% ../../nbs/algorithms/base.ipynb #c23cc714
 def _objectives(algorithm: Algorithm, rows: Rows, recipe: Recipe, seed: int) -> list[Objective]:
@@ -151,7 +155,7 @@ def train(
         [
             models[batched.index(algorithm)]
             if algorithm.states_objectives
-            else algorithm.train(_readable(split, algorithm), recipe, seed % 2**32, device)
+            else algorithm.train(_readable(split, algorithm, seed), recipe, seed % 2**32, device)
             for algorithm in algorithms
         ]
         for split, seed, models in zip(splits, seeds, solved, strict=True)

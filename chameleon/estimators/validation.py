@@ -27,7 +27,7 @@ def class_codes(y: Any, classes: NDArray[Any], name: str = "y_val", source: str 
 
 def shared_attribute_codes(attributes_val: Any, values: NDArray[Any] | None) -> tuple[IntArray, NDArray[Any]]:
     """Codes of the validation attributes among the training `values`, and those values followed by any new ones."""
-    coded = encode_attributes(attributes_val, "attributes_val")
+    coded = encode_attributes(attributes_val, "attributes_val", held_out=True)
     if values is None:
         return coded.codes, coded.levels
     code_of = {value: code for code, value in enumerate(values.tolist())}
