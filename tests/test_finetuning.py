@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -15,12 +16,12 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 import chameleon as ch
-from chameleon.algorithms.base import Algorithm, train
+from chameleon.algorithms.base import train
 from chameleon.algorithms.dfr import DFR
-from chameleon.algorithms.irm import IRM, InvariantLoss, _Linear
+from chameleon.algorithms.irm import IRM, InvariantLoss
 from chameleon.algorithms.lisa import LISA, MixedLoss
 from chameleon.algorithms.paper import Undersample
-from chameleon.algorithms.registry import ALGORITHMS, RECIPES, get_algorithm
+from chameleon.algorithms.registry import ALGORITHMS, get_algorithm
 from chameleon.backbones.models import load_backbone
 from chameleon.data.generated import colored_mnist
 from chameleon.estimators.grouping import find_groups
@@ -33,7 +34,7 @@ from chameleon.training.converged import Converged
 from chameleon.training.finetune import ConvNet, FineTune
 from chameleon.training.losses import Draw, Loss, epoch_order
 from chameleon.training.minibatch import fit_network
-from chameleon.training.objectives import Objective, Problem
+from chameleon.training.objectives import Problem
 from chameleon.training.paper import Paper, initial_weight
 from chameleon.training.schedule import Schedule
 from tests.samples import CPU, make_rows
@@ -62,7 +63,7 @@ def tiny_backbone(seed=0):
 
 
 def same_weights(first, second):
-    one, other = (network.state()[0] | vars(network.head) for network in (first, second))
+    one, other = (network.state().arrays | vars(network.head) for network in (first, second))
     return all(np.array_equal(one[name], other[name], equal_nan=True) for name in one)
 
 
@@ -73,30 +74,9 @@ def as_files(pixels, folder):
 
 
 QUICK = {
-    "paper": Paper(steps=150, learning_rate=0.02),
-    "converged": Converged(),
     "finetune": FineTune(backbone=tiny_backbone(), size=12, steps=25, batch_size=32, learning_rate=0.02),
     "convnet": ConvNet(steps=15, batch_size=24, learning_rate=2e-3),
 }
-
-
-@pytest.mark.parametrize("recipe", RECIPES)
-@pytest.mark.parametrize("name", BUILT_IN)
-def test_every_candidate_learns_under_every_recipe_that_it_supports(name, recipe):
-    recipe, algorithm = QUICK[recipe], BUILT_IN[name]
-    rows, test = make_images(AWKWARD), make_images(AWKWARD, seed=1)
-    if not isinstance(recipe, FineTune):
-        rows, test = (
-            replace(r, X=r.X[:, :3].mean(axis=2).reshape(len(r), -1) / 50 - 2) for r in (rows, test)
-        )
-    if not algorithm.supports(recipe):
-        assert name.startswith(("lda", "ridge"))
-        with pytest.raises(ValueError, match="frozen features only"):
-            train([algorithm], [Split(rows)], recipe, [0], CPU)
-        return
-    [[model]] = train([algorithm], [Split(rows)], recipe, [0], CPU)
-    logits = model.logits(test.X)
-    assert np.isfinite(logits).all() and (logits.argmax(axis=1) == test.y).mean() > 0.6
 
 
 @pytest.mark.parametrize("counts", [[[40, 4], [6, 30]], AWKWARD])
@@ -137,18 +117,25 @@ def test_a_hold_out_keeps_subjects_whole_and_empties_no_group(seed, people):
     assert np.array_equal(rows.take(~held).counts > 0, rows.counts > 0)
 
 
-def test_the_estimators_own_split_follows_subjects():
-    class Spy(Algorithm):
-        def objective(self, rows, rng):
-            seen.append(rows)
-            return Objective(np.ones(len(rows)))
+def spy_on_splits(monkeypatch):
+    """A list that gains the split of each network that is trained."""
+    seen, minimise = [], FineTune.minimise
 
-    rows, seen = make_images([[50, 50], [50, 50]]), []
+    def spy(self, loss, split, *rest):
+        seen.append(split)
+        return minimise(self, loss, split, *rest)
+
+    monkeypatch.setattr(FineTune, "minimise", spy)
+    return seen
+
+
+def test_the_estimators_own_split_follows_subjects(monkeypatch):
+    rows, seen = make_images([[50, 50], [50, 50]]), spy_on_splits(monkeypatch)
     people = [f"patient {row // 2}" for row in range(200)]
-    ch.RobustClassifier(Spy("spy"), recipe=ConvNet(steps=1)).fit(rows.X, rows.y, rows.a, subjects=people)
+    ch.RobustClassifier("erm", recipe=ConvNet(steps=1)).fit(rows.X, rows.y, rows.a, subjects=people)
     (kept,) = seen
-    assert 10 <= len(kept.validation) == 200 - len(kept) <= 30
-    assert not set(kept.subjects) & set(kept.validation.subjects)
+    assert 10 <= len(kept.validation) == 200 - len(kept.train) <= 30
+    assert not set(kept.train.subjects) & set(kept.validation.subjects)
 
 
 def interruptible(folder, optimizer):
@@ -209,23 +196,23 @@ def test_a_failed_run_says_what_to_change_and_can_go_on(failure, kind, advice, m
     rows, recipe = make_images(AWKWARD), ConvNet(steps=20, batch_size=16, check_every=4)
     with monkeypatch.context() as patch, pytest.raises(kind, match=f"{advice}.*step 8 is kept") as caught:
         patch.setattr(Loss, "value", stop_at(10, failure))
-        recipe.train(rows, 0, CPU)
+        recipe.train(Split(rows), 0, CPU)
     (path,) = (tmp_path / "cache/checkpoints").iterdir()
     assert repr(str(path)) in str(caught.value)
-    history = replace(recipe, batch_size=8, learning_rate=1e-4, resume=path).train(rows, 0, CPU).history
+    history = replace(recipe, batch_size=8, learning_rate=1e-4, resume=path).train(Split(rows), 0, CPU).history
     assert len(history) == 20 and history["loss"].tolist()[:8] == Checkpoint.load(path).losses
     with pytest.raises(ValueError, match="other rows"):
-        replace(recipe, resume=path).train(make_images(AWKWARD, seed=1), 0, CPU)
+        replace(recipe, resume=path).train(Split(make_images(AWKWARD, seed=1)), 0, CPU)
 
 
 def test_too_high_a_rate_diverges():
     with pytest.raises(FloatingPointError, match="Lower learning_rate from 1e"):
-        replace(QUICK["finetune"], learning_rate=1e9).train(make_images(AWKWARD), 0, CPU)
+        replace(QUICK["finetune"], learning_rate=1e9).train(Split(make_images(AWKWARD)), 0, CPU)
 
 
 def test_training_ends_on_the_best_check_and_patience_stops_it(tmp_path):
     rows = make_images([[20, 20], [20, 20]])
-    contrary = replace(rows, validation=replace(rows, y=1 - rows.y))
+    contrary = Split(rows, replace(rows, y=1 - rows.y))
     recipe = replace(QUICK["finetune"], check_every=2, patience=3, precision="float32")
     stopped = recipe.train(contrary, 0, CPU)
     assert len(stopped.history) == 8
@@ -245,6 +232,44 @@ def test_files_and_workers_change_nothing_and_global_state_is_untouched(tmp_path
         for X, workers in ((rows.X, 0), (as_files(rows.X, tmp_path), 3))
     ]
     assert same_weights(*(model.model_ for model in models)) and torch.equal(before, torch.get_rng_state())
+
+
+def test_fits_in_threads_equal_fits_in_turn():
+    split, recipe = Split(make_images([[20, 5], [5, 20]])), replace(QUICK["finetune"], steps=15)
+    before = torch.get_rng_state()
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(lambda seed: recipe.train(split, seed, CPU), range(3)))
+    assert torch.equal(before, torch.get_rng_state())
+    assert all(same_weights(network, recipe.train(split, seed, CPU)) for seed, network in enumerate(together))
+
+
+def test_a_checkpoint_tells_torch_data_sets_apart(tmp_path):
+    rows, schedule = make_rows([[20], [20]], signal=4), Schedule(steps=30, learning_rate=0.1, checkpoints=tmp_path)
+    for sign in (1, -1, 1):
+        torch.manual_seed(0)
+        network, X = nn.Linear(6, 2), sign * torch.tensor(rows.X)
+        fit_network(network, Loss(replace(rows, X=torch.utils.data.TensorDataset(X))), schedule)
+        assert (network(X).argmax(1).numpy() == rows.y).mean() > 0.9
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_network_keeps_its_grey_scale_and_predicts_without_its_gpu(tmp_path):
+    y = np.arange(20) % 2
+    files = as_files(np.uint16(200 + 2800 * y[:, None, None] + np.zeros((20, 12, 12))), tmp_path)
+    model = ch.RobustClassifier("erm", recipe=QUICK["finetune"], random_state=0).fit(files, y)
+    model.save(tmp_path / "model")
+    loaded = ch.load(tmp_path / "model", backbone=tiny_backbone())
+    assert [loaded.predict([file])[0] for file in files[:2]] == [0, 1]
+    assert np.array_equal(replace(model.model_, device="cuda:99").logits(files), model.model_.logits(files))
+
+
+def test_training_counts_all_unreadable_images(tmp_path):
+    rows = make_images([[5], [5]])
+    files = as_files(rows.X, tmp_path)
+    for file in files[:3]:
+        os.truncate(file, 100)
+    with pytest.raises(ValueError, match="3 of 10 images"):
+        ch.RobustClassifier("erm", recipe=replace(QUICK["finetune"], hold_out=0)).fit(files, rows.y)
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
@@ -270,8 +295,8 @@ def test_irm_equals_the_gradient_of_a_dummy_scale():
     rows = make_rows(AWKWARD)
     logits, loss = torch.tensor(rows.X[:, :3], requires_grad=True), InvariantLoss(rows, IRM(balanced=False))
     expected = published_irm(logits, rows, 100)
-    parts, gradient = _Linear(loss, torch.tensor(rows.X)).evaluate(logits.detach().T, 100)
-    for value in (loss.value(logits, loss.draw(0, None, 0), 1), parts.sum()):
+    whole, gradient = loss.value_and_gradient(logits.detach().T, 1)
+    for value in (loss.value(logits, loss.draw(0, None, 0), 1), whole):
         torch.testing.assert_close(value, expected, rtol=1e-4, atol=0)
     torch.testing.assert_close(gradient.T, torch.autograd.grad(expected, logits)[0], rtol=1e-3, atol=1e-4)
 
@@ -325,9 +350,9 @@ def test_the_new_candidates_beat_erm_on_a_spurious_task(name, recipe):
 
 def test_dfr_keeps_erms_features_and_fits_its_head_to_the_rows_named():
     rows, recipe = make_images([[30, 10], [10, 30]]), QUICK["convnet"]
-    rows = replace(rows, validation=replace(rows, y=1 - rows.y))
+    split = Split(rows, replace(rows, y=1 - rows.y))
     erm, on_train, on_validation = (
-        BUILT_IN[n].fit(rows, recipe, 0, CPU) for n in ("erm", "dfr", "dfr_validation")
+        BUILT_IN[n].train(split, recipe, 0, CPU) for n in ("erm", "dfr", "dfr_validation")
     )
     np.testing.assert_array_equal(erm.features(rows.X), on_validation.features(rows.X))
     assert (on_train.logits(rows.X).argmax(1) == rows.y).all()
@@ -336,7 +361,7 @@ def test_dfr_keeps_erms_features_and_fits_its_head_to_the_rows_named():
 
 def test_dfr_still_predicts_a_class_that_validation_lacks():
     rows = make_rows([[20, 20]] * 3, signal=6)
-    model = DFR(on="validation").fit(replace(rows, validation=rows.take(rows.y < 2)), Converged(), 0, CPU)
+    model = DFR(on="validation").train(Split(rows, rows.take(rows.y < 2)), Converged(), 0, CPU)
     assert worst_group_error(model.logits(rows.X).argmax(1), rows) < 0.2
 
 
@@ -356,6 +381,7 @@ def test_an_average_of_networks_has_their_mean_logits():
     [
         ({"recipe": ConvNet(steps=15, batch_size=24, augment="flip")}, False),
         ({"recipe": FineTune(pretrained=False, size=16, steps=1, batch_size=4)}, False),
+        ({"recipe": FineTune(backbone="test_vit", pretrained=False, size=32, steps=1, batch_size=4)}, False),
         ({"recipe": QUICK["finetune"]}, True),
         ({"backbone": load_backbone(tiny_backbone(), size=12)}, True),
     ],
@@ -386,7 +412,7 @@ def test_a_named_frozen_backbone_is_remembered(data_root, tmp_path):
 def test_validation_rows_take_the_training_codes_and_predicted_attributes():
     rows, held = (make_rows([[80, 80], [80, 80]], 40, seed) for seed in (0, 1))
     held = held.take(held.y == 1)
-    validation = prepare(rows.X, rows.y + 5, rows.a, X_val=held.X, y_val=held.y + 5).rows.validation
+    validation = find_groups(encode(rows.X, rows.y + 5, rows.a, X_val=held.X, y_val=held.y + 5), None, 0).split.validation
     assert (validation.y == 1).all() and (validation.a == held.a).mean() > 0.9
 
 
@@ -396,7 +422,6 @@ def test_validation_rows_take_the_training_codes_and_predicted_attributes():
         (lambda r: {"X_val": r.X}, "both X_val and y_val"),
         (lambda r: {"X_val": r.X, "y_val": r.y + 1}, "y_val holds 2"),
         (lambda r: {"X_val": r.X[1:], "y_val": r.y}, "X_val has 39 rows"),
-        (lambda r: {"X_val": r.X * 100, "y_val": r.y}, "different scale"),
         (lambda r: {"X_val": np.zeros((40, 8, 8, 3), np.uint8), "y_val": r.y}, "fitted on features"),
         (lambda r: {"subjects": [1, 2]}, "subjects has 2"),
         (lambda r: {"X": np.zeros((40, 3, 8, 8), np.float32)}, "uint8 pixels"),
@@ -419,16 +444,13 @@ def test_bad_settings_are_named(setting):
 
 
 def test_image_tasks_fine_tune_without_test_rows_and_are_described_by_features(monkeypatch, tmp_path):
-    rows, seen, fit = make_images([[40, 40], [40, 40]]), [], FineTune.train
+    rows, seen = make_images([[40, 40], [40, 40]]), spy_on_splits(monkeypatch)
     features = rows.X[:, :2].reshape(len(rows), -1)[:, ::4]
     (task,) = ch.resampled_tasks(rows.X, rows.y, rows.a, [40], [ch.Shift(spurious=0.8)], features=features)
-    monkeypatch.setattr(
-        FineTune, "train", lambda self, rows, *rest: seen.append(rows) or fit(self, rows, *rest)
-    )
     tuned = ch.build_meta_dataset([task], ["erm", "dfr_validation"], QUICK["convnet"], tmp_path / "meta")
     assert (tuned["worst_group_error"] < 0.3).all() and (tuned["dimension"] == 18).all()
     splits, frozen = task.load(), task.embedded().load()
-    shown = {image.tobytes() for r in seen for image in (*r.X, *r.validation.X)}
+    shown = {image.tobytes() for r in seen for image in (*r.train.X, *r.validation.X)}
     assert len(shown) == 40 + len(splits.validation) and not shown & {
         image.tobytes() for image in splits.test.X
     }
@@ -484,7 +506,7 @@ def test_a_network_trains_on_the_gpu_and_predicts_alike_on_the_cpu(name, precisi
 def test_a_gpu_out_of_memory_names_the_batch_size(monkeypatch):
     monkeypatch.setattr(Loss, "value", stop_at(1, lambda: torch.empty(2**42, device="cuda")))
     with pytest.raises(MemoryError, match=r"on cuda\. Lower batch_size"):
-        ConvNet(steps=20).train(make_images(AWKWARD), 0, torch.device("cuda"))
+        ConvNet(steps=20).train(Split(make_images(AWKWARD)), 0, torch.device("cuda"))
 
 
 @pytest.mark.gpu

@@ -52,7 +52,10 @@ class Backbone(nn.Module):
             self.register_buffer(buffer, 255 * channels.view(-1, 1, 1))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        images = pixels.permute(0, 3, 1, 2).to(torch.float32, copy=True).sub_(self.mean).div_(self.std)
+        # Normalising a whole line of pixels at once is several times faster than three channels at once.
+        mean, std = (values.flatten().expand(3).repeat(pixels.shape[2]) for values in (self.mean, self.std))
+        lines = pixels.flatten(2).to(torch.float32, copy=True).sub_(mean).div_(std)
+        images = lines.view(pixels.shape).permute(0, 3, 1, 2)
         if self.name is None:
             images = images.contiguous()  # a stranger's network may call view(), which channels-last breaks
         with torch.autocast(images.device.type, torch.bfloat16) if self.halved else nullcontext():

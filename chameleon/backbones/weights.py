@@ -43,8 +43,7 @@ def backbone_from_state(arrays: Arrays, header: dict[str, Any], own: Any) -> Bac
         raise ValueError(
             "This model has a backbone of your own. Build one like it, and call load(path, backbone=it)."
         )
-    with torch.random.fork_rng(devices=[]):
-        backbone = load_backbone(header["name"] or own, pretrained=False, size=header["size"]).cpu()
+    backbone = load_backbone(header["name"] or own, pretrained=False, size=header["size"])
     if backbone.name:
         backbone.network.to(memory_format=torch.channels_last)
     load_weights(backbone, arrays)

@@ -16,9 +16,11 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
 from ..backbones.embedding import map_ahead
-from ..backbones.images import open_image, square_pixels
+from ..backbones.greys import GreyRange
+from ..backbones.images import UnreadableImage, check_readable, open_image, square_pixels
 from ..backbones.sources import inputs_key
 from ..checks import IntArray, T
+from ..devices import seeded
 from ..storage import digest
 
 DECODED_BYTES = 2**31
@@ -27,14 +29,22 @@ DECODED_BYTES = 2**31
 class Feed:
     """Batches of `X`: an array, or a torch data set whose items are inputs or start with one.
 
-    With a `shape` (height, width), `X` holds images, which are resized to it; `crop` keeps the central square.
-    Without `reread`, no decoded image is kept.
+    shape: (height, width). With it, `X` holds images, which are resized to it.
+    crop: keep the central square.
+    reread: whether rows are read more than once, so that decoded images are worth keeping.
+    grey_range: black and white in images of more than 8 bits.
     """
 
     def __init__(
-        self, X: Any, shape: tuple[int, int] | None = None, crop: bool = False, reread: bool = True
+        self,
+        X: Any,
+        shape: tuple[int, int] | None = None,
+        crop: bool = False,
+        reread: bool = True,
+        grey_range: GreyRange | None = None,
     ) -> None:
         self.X, self.shape, self.crop = X, shape, crop
+        self.grey_range = grey_range
         self.decodes = shape is not None and X.shape[1:] != (*shape, 3)
         if shape and self.decodes:
             room = min(len(X), DECODED_BYTES // (3 * shape[0] * shape[1])) if reread else 0
@@ -44,8 +54,12 @@ class Feed:
         return len(self.X)
 
     def key(self) -> str:
-        """A hash of the inputs. A torch data set, which may be random, is known by its class and length only."""
-        content = inputs_key(self.X) if isinstance(self.X, np.ndarray) else type(self.X).__name__
+        """A hash of the inputs. A torch data set is read once for it, with its random transforms seeded."""
+        if isinstance(self.X, np.ndarray):
+            content = inputs_key(self.X)
+        else:
+            with seeded(0):
+                content = digest([digest(self(row).numpy()) for row in np.arange(len(self))[:, None]])
         return digest(content, len(self), self.shape, self.crop)
 
     def __call__(self, rows: IntArray) -> Tensor:
@@ -63,9 +77,10 @@ class Feed:
             return self.pixels[row]
         height, width = self.shape or (0, 0)
         if height == width:
-            pixels = square_pixels(self.X[row], height, self.crop)
+            pixels = square_pixels(self.X[row], height, self.crop, self.grey_range)
         else:
-            pixels = np.asarray(open_image(self.X[row]).resize((width, height), Image.Resampling.BICUBIC))
+            image = open_image(self.X[row], grey_range=self.grey_range)
+            pixels = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC))
         if row < len(self.known):
             self.pixels[row], self.known[row] = pixels, True
         return pixels
@@ -76,7 +91,12 @@ class Feed:
         """`map(read, items)` on `workers` threads; by default none, unless images need decoding."""
         if workers is None:
             workers = min(torch.get_num_threads(), 16) if self.decodes else 0
-        yield from map_ahead(read, items, workers, workers) if workers else map(read, items)
+        try:
+            yield from map_ahead(read, items, workers, workers) if workers else map(read, items)
+        except UnreadableImage:
+            if self.decodes:
+                check_readable(self.X)
+            raise
 
 # %% ../../nbs/training/feeds.ipynb #59f08259
 def flip(pixels: Tensor, rng: np.random.Generator) -> Tensor:
