@@ -33,6 +33,7 @@ _PUBLIC = {
     "mnist_fashion": "data.generated",
     "mnist_cifar": "data.generated",
     "embed": "backbones.embedding",
+    "report": "reports.report",
     "gallery": "plots.gallery",
     "PAPER_ALGORITHMS": "algorithms.registry",
     "build_meta_dataset": "metadataset.builder",

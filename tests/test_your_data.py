@@ -1,5 +1,8 @@
 """papers_figures/your_data.ipynb, run by papermill as the manual says."""
 
+import inspect
+import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +10,8 @@ import pytest
 from PIL import Image
 
 import chameleon as ch
+from chameleon.experiments import own_report
+from chameleon.reports import sources
 from tests.test_own_data import write_patients
 
 papermill = pytest.importorskip("papermill")
@@ -37,6 +42,7 @@ def test_your_data_on_a_table(run, tmp_path):
         if "data" in o
     ]
     assert "&lt;b&gt;south" in "".join(pages) and "<b>south" not in "".join(pages)
+    assert len(list(tmp_path.glob("outputs/patients-*.html"))) == 1
     assert (ch.load(tmp_path / "model").predict(table) == table["ill"]).mean() > 0.7
 
 
@@ -50,3 +56,19 @@ def test_your_data_on_a_folder_of_images(run, tmp_path, data_root):
         )
     run(data=str(tmp_path / "images"), model=str(tmp_path / "model"))
     assert ch.load(tmp_path / "model").predict(paths).tolist() == ["red", "green"] * 12
+
+
+def test_every_option_of_the_report_is_a_parameter():
+    cells = json.loads((ROOT / "papers_figures/your_data.ipynb").read_text())["cells"]
+    [defaults] = ["".join(cell["source"]) for cell in cells if cell["metadata"].get("tags") == ["parameters"]]
+    given = dict.fromkeys(re.findall(r"^(\w+) =", defaults, re.MULTILINE), "x")
+    options = {*inspect.signature(ch.report).parameters, "verbatim"} - {"model", "reading"}
+    options |= {*sources.FILE_OPTIONS, *sources.IMAGE_OPTIONS, *sources.FOLDER_OPTIONS}
+    assert set(own_report.options_from(given)) == options
+
+
+def test_a_path_that_papermill_made_a_number_is_refused_with_the_remedy():
+    from papermill.cli import _resolve_type
+
+    with pytest.raises(ValueError, match="-r data PATH"):
+        own_report.options_from({"data": _resolve_type("2024_01_15")})

@@ -49,16 +49,21 @@ def plot_groups(
     return figure
 
 # %% ../../nbs/plots/reports.ipynb #7c53a613
-def plot_tradeoff(tradeoff: pd.DataFrame, robustness: float, worst: str = "worst group") -> Figure:
-    """A model's `tradeoff_`, with the `robustness` in use marked. `worst` names the vertical axis."""
+def plot_tradeoff(
+    tradeoff: pd.DataFrame,
+    robustness: float,
+    worst: str = "worst group",
+    names: tuple[str, str] = ("plain model", "in use"),
+) -> Figure:
+    """A model's `tradeoff_`, with `names` at its start and at the `robustness` in use. `worst` names the height."""
     settings = tradeoff.index.to_numpy(dtype=float)
     overall, weakest = (tradeoff[name].to_numpy() for name in ("accuracy", "worst_group_accuracy"))
     with styled():
         figure, axes = plt.subplots(figsize=(4.2, 3))
         axes.plot(overall, weakest, ".-", color=COLOURS[5], linewidth=1)
         for setting, name, marker, colour in (
-            (settings[0], f"robustness {settings[0]:g}", "o", COLOURS[1]),
-            (robustness, f"robustness {robustness:.2g}, in use", "D", COLOURS[0]),
+            (settings[0], names[0], "o", COLOURS[1]),
+            (robustness, names[1], "D", COLOURS[0]),
         ):
             point = np.interp(setting, settings, overall), np.interp(setting, settings, weakest)
             axes.plot(*point, marker, color=colour, markersize=8, label=name)

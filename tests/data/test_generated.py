@@ -61,7 +61,10 @@ def test_dominoes_show_their_label_and_attribute_and_share_no_digit_between_spli
 
 
 def test_kaggles_forms_of_mnist_load_alike(tmp_path):
-    pixels, classes = np.random.default_rng(0).integers(256, size=(2, 28, 28), dtype=np.uint8), np.uint8([7, 3])
+    pixels, classes = (
+        np.random.default_rng(0).integers(256, size=(2, 28, 28), dtype=np.uint8),
+        np.uint8([7, 3]),
+    )
     for name, array in [("train-images-idx3-ubyte", pixels), ("train-labels-idx1-ubyte", classes)]:
         (tmp_path / "nested" / name).mkdir(parents=True)
         header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()

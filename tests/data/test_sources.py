@@ -185,7 +185,11 @@ def test_image_folders(tmp_path):
 def test_split_folders_go_by_many_names(tmp_path, train, test):
     write(tmp_path, [f"{train}/cat/1.png", f"{train}/dog/1.png", f"{test}/dog/1.png"])
     data = ch.load_image_folder(tmp_path)
-    assert sorted(zip(data.splits, data.labels, strict=True)) == [("test", "dog"), ("train", "cat"), ("train", "dog")]
+    assert sorted(zip(data.splits, data.labels, strict=True)) == [
+        ("test", "dog"),
+        ("train", "cat"),
+        ("train", "dog"),
+    ]
 
 
 @pytest.mark.parametrize(
