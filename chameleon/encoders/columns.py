@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from ..backbones.embedding import embed
+from ..backbones.sentences import embed_texts
 from ..checks import FloatArray, IntArray
 from .scales import Scale, fit_scale, scale_fate
 from .words import Hashes, Vocabulary, commonest, count_owners, hashed, split_words
@@ -185,7 +185,7 @@ class Text:
     def fit(cls, cells: Cells, owners: IntArray, backbone: str | None = None, device: Any = None) -> Self:
         """`owners` numbers the subject of each row."""
         vocabulary = Vocabulary.fit([cells.texts[code] for code in cells.codes], owners)
-        embedded = embed(cells.texts, backbone, device=device).shape[1] if backbone else 0
+        embedded = embed_texts(cells.texts, backbone, device=device).shape[1] if backbone else 0
         return cls(vocabulary.terms, vocabulary.idf, backbone, embedded)
 
     @property
@@ -201,7 +201,7 @@ class Text:
     def transform(self, cells: Cells, conventions: Conventions, device: Any = None) -> sparse.csr_array:
         features = Vocabulary(self.terms, self.idf).transform(cells.texts)
         if self.backbone:
-            embeddings = sparse.csr_array(embed(cells.texts, self.backbone, device=device))
+            embeddings = sparse.csr_array(embed_texts(cells.texts, self.backbone, device=device))
             features = sparse.hstack([features, embeddings], format="csr")
         return features[cells.codes]
 
