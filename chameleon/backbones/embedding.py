@@ -25,6 +25,7 @@ from .catalog import IMAGE_SIZE, SHORT_NAMES, backbone_name, check_side, timm_ar
 from .features import open_npy, read_features
 from .greys import GreyRange, check_grey_range, find_grey_range
 from .images import UnreadableImage, check_readable, list_images, square_pixels
+from .sentences import embed_texts, is_sentence_model
 from ..checks import IntArray, T, check_count, lookup, to_numpy
 from ..storage import PathLike, digest
 
@@ -169,6 +170,7 @@ def embed(
     images: paths, a folder (in the order of `list_images`), PIL images or `uint8` pixels (n, height, width[, 3]).
         Features, as a 2-D array or a `.npy` file, are returned as they are.
     backbone: "resnet18", "resnet50", "clip", "dinov2", the name of any timm model, or a torch module.
+        With "minilm", or another sentence model's name on the Hugging Face Hub, `images` is a list of texts.
     crop: keep the central square, instead of squeezing the whole image into one.
     size: the side of that square; by default the backbone's own.
     grey_range: the values that are black and white in images of more than 8 bits; by default, found from `images`.
@@ -178,6 +180,16 @@ def embed(
     batch_size: images in each pass through the network; by default, what suits the device.
     progress: whether a long run shows a bar.
     """
+    if is_sentence_model(backbone):
+        return embed_texts(
+            images,
+            backbone,
+            cache=cache,
+            device=device,
+            precision=precision,
+            batch_size=batch_size,
+            progress=progress,
+        )
     lookup(precision, dict.fromkeys(("auto", "float32", "bfloat16")), "precision")
     size = size if size is None else check_side(size)
     batch_size = batch_size if batch_size is None else check_count(batch_size, "batch_size")

@@ -77,7 +77,7 @@ def check_inputs(X: Any, name: str = "X") -> NDArray[Any]:
     """Images, or else finite features, which may be in a `.npy` file."""
     if are_images(X):
         return check_images(X)
-    return check_features(open_npy(X) if isinstance(X, str | os.PathLike) else X, name)
+    return check_features(open_npy(X) if isinstance(X, str | os.PathLike) else X, name, densify=True)
 
 # %% ../../nbs/backbones/sources.ipynb #e5272c20
 def inputs_key(X: NDArray[Any]) -> str:

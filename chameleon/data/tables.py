@@ -8,7 +8,7 @@ __all__ = ['SPLIT_OF', 'Names', 'read_splits', 'as_names', 'annotated', 'load_ta
 # %% ../../nbs/data/tables.ipynb #cb4488ae
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..checks import encode
+from ..checks import brief, encode
 from .dataset import SPLITS, Dataset
-from ..sheets.cells import excerpt
 from ..sheets.reading import read_sheet
 from ..sheets.sheet import Sheet, sheet_of
 from ..sheets.spellings import FLAGS, spelling
@@ -45,18 +44,18 @@ def _flagged_splits(flags: pd.Series, column: str, source: str) -> NDArray[Any]:
     return np.where(flags == 1, marked, "test" if marked == "train" else "train").astype(object)
 
 
-def read_splits(sheet: Sheet, column: str, meanings: Mapping[str, str] = SPLIT_OF) -> NDArray[Any]:
-    """A column of splits as values of `SPLITS`. `meanings` maps its cells, in lower case, to those."""
+def read_splits(sheet: Sheet, column: str) -> NDArray[Any]:
+    """A column of splits as values of `SPLITS`."""
     written = sheet.text(column)
     words = written.str.normalize("NFKC").str.lower().str.removesuffix(".")
     flags = words.map(FLAGS | {"0": 0, "0.0": 0, "1": 1, "1.0": 1})
     if flags.notna().all() and re.search("train|test|^(is)?val", spelling(column)):
         return _flagged_splits(flags, column, sheet.source)
-    splits = words.map(meanings)
+    splits = words.map(SPLIT_OF)
     if splits.isna().any():
         row = splits.isna().argmax()
         raise ValueError(
-            f"{sheet.source}: column {column!r} holds {excerpt(written[row])} in data row {row + 1}. "
+            f"{sheet.source}: column {column!r} holds {brief(written[row])} in data row {row + 1}. "
             "A split is train, validation or test, or 0, 1 or 2 in that order."
         )
     return splits.to_numpy(dtype=object)

@@ -17,6 +17,7 @@ from scipy import sparse
 
 from ..backbones.sentences import embed_texts
 from ..checks import FloatArray, IntArray
+from .base import later_device
 from .scales import Scale, fit_scale, scale_fate
 from .words import Hashes, Vocabulary, commonest, count_owners, hashed, split_words
 from ..sheets.cells import STRAY_SHARE, Cells, Conventions, as_floats
@@ -201,6 +202,7 @@ class Text:
     def transform(self, cells: Cells, conventions: Conventions, device: Any = None) -> sparse.csr_array:
         features = Vocabulary(self.terms, self.idf).transform(cells.texts)
         if self.backbone:
+            device = later_device(device)
             embeddings = sparse.csr_array(embed_texts(cells.texts, self.backbone, device=device))
             features = sparse.hstack([features, embeddings], format="csr")
         return features[cells.codes]

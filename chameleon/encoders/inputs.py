@@ -11,10 +11,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from ..backbones.embedding import embed
+from ..backbones.catalog import backbone_name
 from ..backbones.sentences import is_sentence_model
-from ..backbones.sources import SAMPLE, are_images, check_images
+from ..backbones.sources import SAMPLE, are_images
 from .arrays import ArrayEncoder, PixelEncoder, check_matrix
 from .base import Arrays, Encoder, Features
 from .scales import apply_scales
@@ -51,6 +52,8 @@ def _table_in(X: Any) -> Sheet:
 
 def input_kind(X: Any) -> str:
     """What `X` is: "table", "images", "text" or "array"."""
+    if sparse.issparse(X):
+        return "array"
     if is_table_file(X):
         return "table"
     if are_images(X):
@@ -86,13 +89,11 @@ def fit_encoder(
         return PixelEncoder(), PixelEncoder().transform(X, owner="This recipe")
     kind = input_kind(X)
     _check_backbone(backbone, kind)
+    if isinstance(backbone, str) and not is_sentence_model(backbone):
+        backbone = backbone_name(backbone)
     if kind == "images":
-        backbone = DEFAULT_BACKBONE if backbone is None else backbone
-        embedded = embed(check_images(X), backbone, device=device)
-        return ArrayEncoder(embedded.shape[1], kind, backbone), embedded
+        return ArrayEncoder.fit_images(X, DEFAULT_BACKBONE if backbone is None else backbone, device)
     if kind == "array":
-        if isinstance(backbone, str):
-            embed(np.zeros((1, 1)), backbone)  # refuses a misspelt name now, and not at the first image
         matrix = check_matrix(X)
         encoder = ArrayEncoder.fit(matrix, backbone)
         return encoder, apply_scales(matrix, encoder.scales)

@@ -36,7 +36,9 @@ def as_frame(X: Any) -> pd.DataFrame:
         return pd.DataFrame(X)
     if isinstance(X, pd.Series):
         return X.to_frame(0)
-    return pd.DataFrame(np.asarray(X, dtype=object) if isinstance(X, list | tuple) else to_numpy(X))
+    if isinstance(X, list | tuple):
+        return pd.DataFrame(np.asarray(X, dtype=object))
+    return pd.DataFrame(X.toarray() if sparse.issparse(X) else to_numpy(X))
 
 
 def _cells(name: str, array: Any) -> Cells:
@@ -203,7 +205,7 @@ class TableEncoder:
             arrays = list(sheet_of(X, name).columns.values())
         else:
             frame = as_frame(X)
-            is_one_row = self.width > 1 and np.ndim(X[:1]) == 1
+            is_one_row = self.width > 1 and len(np.shape(X)) == 1
             arrays = list(sheet_of(frame.T if is_one_row else frame, name).columns.values())
         check_width(len(arrays), self.width, name, owner)
         return Sheet(name, dict(zip(self.columns, arrays, strict=True)))

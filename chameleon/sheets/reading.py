@@ -56,7 +56,7 @@ def header_position(rows: Sequence[Sequence[str]], wanted: Iterable[str]) -> int
     full = max(filled) - (max(filled) > 2)  # the column of row numbers has no name
     first_full = next(i for i, count in enumerate(filled) if count >= full)
     best, most = first_full, (0, False)
-    for i, row in enumerate(rows):
+    for i, row in enumerate(rows if keys else []):
         score = (len(keys & set(map(spelling, row))), 2 * filled[i] >= max(filled))
         if score[0] and score > most:
             best, most = i, score
@@ -183,8 +183,25 @@ class _Head:
         return max(Counter(len(row) for row in self.rows if len(row) > 1).values(), default=0)
 
 
-def _parse(content: bytes, start: int, width: int, separator: str, source: str) -> list[Any]:
-    """Text columns from the byte `start` on, with null for an empty cell."""
+def _arrow_csv(body: Any, width: int, separator: str, has_quotes: bool, on_ragged: Any = None) -> Any:
+    names = [str(i) for i in range(width)]
+    return pyarrow.csv.read_csv(
+        body,
+        pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES, use_threads=on_ragged is None),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=has_quotes, invalid_row_handler=on_ragged
+        ),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
+
+
+def _row_by_row(body: Any, width: int, separator: str, source: str) -> Any:
+    """Arrow numbers the rows only on one thread. Blank rows of another width are skipped, and others refused."""
     ragged = []
 
     def on_ragged(row: Any) -> str:
@@ -192,33 +209,29 @@ def _parse(content: bytes, start: int, width: int, separator: str, source: str) 
             ragged.append(row)
         return "error" if ragged else "skip"
 
-    names = [str(i) for i in range(width)]
+    try:
+        return _arrow_csv(body, width, separator, True, on_ragged)
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise ValueError(f"{source} is not a readable table. Is a quote missing?") from None
+        raise ValueError(
+            f"{source}: data row {ragged[0].number} has {ragged[0].actual_columns} fields where the others have "
+            f"{width}. Is the file cut short, or is a quote missing?"
+        ) from None
+
+
+def _parse(content: bytes, start: int, width: int, separator: str, source: str) -> list[Any]:
+    """Text columns from the byte `start` on, with null for an empty cell."""
     has_quotes = content.find(b'"', start) >= 0
     if has_quotes:
         content += (
             "\n" + separator.join(['""'] * width)
         ).encode()  # only an unclosed quote can swallow this row
+    body = pa.py_buffer(content)[start:]
     try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(content)[start:],
-            pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES, use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=has_quotes, invalid_row_handler=on_ragged
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
-    except pa.ArrowInvalid as error:
-        if not ragged:
-            raise ValueError(f"{source} is not a readable table. Is a quote missing?") from error
-        raise ValueError(
-            f"{source}: data row {ragged[0].number} has {ragged[0].actual_columns} fields where the others have "
-            f"{width}. Is the file cut short, or is a quote missing?"
-        ) from None
+        table = _arrow_csv(body, width, separator, has_quotes)
+    except pa.ArrowInvalid:
+        table = _row_by_row(body, width, separator, source)
     if has_quotes and any(column[-1].is_valid for column in table.columns):
         raise ValueError(f"{source}: data row {len(table)} opens a quote that is never closed.")
     return table.columns

@@ -8,6 +8,7 @@ __all__ = ['CONVENTIONS_KEY', 'Sheet', 'is_table', 'sheet_of']
 # %% ../../nbs/sheets/sheet.ipynb #d15230fc
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -16,6 +17,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 from ..checks import lookup
 from .cells import Cells, Conventions, as_text, shown_conventions
@@ -82,9 +84,9 @@ class Sheet:
     def frame(self, names: Iterable[str], verbatim: Sequence[str] = ()) -> pd.DataFrame:
         """Columns as numbers, dates and text. Those in `verbatim` are categories, as they are written."""
         arrays = {name: self.columns[name] for name in names}
-        cells = [
-            Cells(name, array) for name, array in arrays.items() if name not in verbatim and not self.typed
-        ]
+        untyped = [] if self.typed else [name for name in arrays if name not in verbatim]
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow casts without the GIL
+            cells = list(pool.map(Cells, untyped, map(arrays.get, untyped)))
         try:
             conventions = self.conventions(cells)
             arrays |= {column.name: column.typed(conventions) for column in cells}
@@ -92,7 +94,7 @@ class Sheet:
             raise ValueError(f"{self.source}: {error}") from None
         table = pa.table(arrays).to_pandas(date_as_object=False)
         for name in arrays.keys() & set(verbatim):
-            table[name] = table[name].astype("category")
+            table[name] = table[name].map(as_text, na_action="ignore").astype("category")
         if conventions != Conventions(decimal="."):
             table.attrs[CONVENTIONS_KEY] = asdict(conventions)
         return table
@@ -103,7 +105,7 @@ def is_table(X: Any) -> bool:
     if isinstance(X, list | tuple):
         return len(X) > 0 and isinstance(X[0], Mapping)
     is_frame = hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns")
-    return isinstance(X, pd.DataFrame | dict) or is_frame
+    return is_frame or isinstance(X, pd.DataFrame) or (isinstance(X, dict) and not sparse.issparse(X))
 
 
 def _from_pandas(column: pd.Series) -> Any:
