@@ -48,7 +48,6 @@ class IRM(Algorithm):
     """`strength` is λ, which is at most 1 for the first `warm_up` of the steps."""
 
     needs: ClassVar = frozenset({Ability.OWN_LOSS})
-    takes_sparse: ClassVar = False
     name: str = "irm"
     penalty: float = 1.0
     strength: float = 100.0

@@ -57,6 +57,7 @@ ALGORITHMS: dict[str, Algorithm] = {
         LogitAdjustment("logit_adjustment_weak", penalty=0.2),
         LogitAdjustment("logit_adjustment_strong", penalty=5),
         LogitAdjustment("logit_adjustment_weighted", penalty=3, balance=0.25),
+        Minimax("minimax_strong", penalty=10),
         DebiasedLDA("lda_weak", penalty=0.2),
         DebiasedLDA("lda_strong", penalty=12),
     )

@@ -22,6 +22,7 @@ CANDIDATES = (
     *("class_balanced", "reweight", "groupdro_strong", "undersample_averaged", "ridge"),
     *("logit_adjustment", "logit_adjustment_weak", "logit_adjustment_strong", "logit_adjustment_weighted"),
     *("lda", "lda_weak", "lda_strong"),
+    *("minimax", "minimax_strong"),
 )
 
 
