@@ -43,7 +43,7 @@ def _with_categories(table: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
 
 def weighted_lightgbm(train: Dataset, test: Dataset, seed: int) -> NDArray[Any]:
     X, X_test = (_with_categories(part.inputs, train.inputs) for part in (train, test))
-    model = LGBMClassifier(random_state=seed, verbosity=-1)
+    model = LGBMClassifier(random_state=seed, n_jobs=0, verbosity=-1)
     return np.asarray(model.fit(X, train.labels, sample_weight=group_weights(train)).predict(X_test))
 
 
@@ -55,7 +55,7 @@ def fairlearn_reduction(train: Dataset, test: Dataset, seed: int) -> NDArray[Any
     classes, y = np.unique(train.labels, return_inverse=True)
     costs = ErrorRate(costs={"fp": y.mean(), "fn": 1 - y.mean()})
     model = ExponentiatedGradient(
-        LGBMClassifier(random_state=seed, verbosity=-1), EqualizedOdds(), objective=costs
+        LGBMClassifier(random_state=seed, n_jobs=0, verbosity=-1), EqualizedOdds(), objective=costs
     )
     return classes[model.fit(X, y, sensitive_features=train.attributes).predict(X_test, random_state=seed)]
 
