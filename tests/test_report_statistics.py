@@ -65,7 +65,7 @@ def test_rare_class_measures_equal_scikit_learns():
 def test_the_verdict_gives_the_group_its_rows_the_gain_and_the_cost():
     worst, gain, cost = verdict(compared([1, 0.5, 0.9, 1], [0.8, 0.85, 0.75, 0.8]), WORDS)
     assert "ill “yes” and site “north”: it is right on 75.0% of those 400 test rows" in worst
-    assert "25.0 points better than a plain model, whose worst group gets 50.0%" in gain
+    assert "25.0 points better than a plain model, which gets 50.0% on its own worst group, ill “no” and site “south”" in gain
     assert "a cost of 5.0 points" in cost
 
 
@@ -96,3 +96,8 @@ def test_the_tone_follows_the_evidence(after, sizes, tone, first_words):
     result = compared([0.9, 0.6, 0.9, 0.9], after, sizes)
     assert conclude(result, WORDS).tone == tone
     assert verdict(result, WORDS)[0].startswith(first_words)
+
+
+def test_a_gain_that_leaves_a_group_mostly_wrong_is_no_good_news():
+    conclusion = conclude(compared([0.9, 0.1, 0.9, 0.9], [0.8, 0.4, 0.8, 0.8]), WORDS)
+    assert conclusion.tone == "open" and "only 40.0%" in conclusion.headline

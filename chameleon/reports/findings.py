@@ -67,6 +67,14 @@ class Findings:
     correction: Comparison | None
     has_attributes: bool
 
+    @property
+    def compromise(self) -> float | None:
+        """The least robustness that brings half of the worst group's gain, if the gain is clear."""
+        if self.tradeoff is None or self.comparison.gain is None or self.comparison.gain.low <= 0:
+            return None
+        worst = self.tradeoff["worst_group_accuracy"]
+        return float((worst >= (worst.iloc[0] + worst.iloc[-1]) / 2).idxmax())
+
 
 def _tradeoff(y: IntArray, a: IntArray, comparison: Comparison, answers: Answers) -> pd.DataFrame:
     known, judged, scores = a >= 0, comparison.groups["judged"].to_numpy(), []

@@ -218,6 +218,9 @@ def _figures(study: Study) -> dict[str, str]:
 def render(study: Study, show_rows: bool | None = None) -> str:
     """The report as one `div` with its styles, fit to stand in a notebook."""
     findings, words = study.findings, study.words
+    precautions, rare = wording.precautions(findings.comparison, words), findings.rare
+    if rare and findings.comparison.after.chance.beaten:
+        precautions += wording.alarm_advice(words, rare.code, rare.before, rare.after)
     versions = {"Python": platform.python_version(), "ood-chameleon": chameleon.__version__}
     return (
         _templates()
@@ -227,7 +230,7 @@ def render(study: Study, show_rows: bool | None = None) -> str:
             words=words,
             verdict=wording.verdict(findings.comparison, words),
             conclusion=wording.conclude(findings.comparison, words, study.standing),
-            precautions=wording.precautions(findings.comparison, words),
+            precautions=precautions,
             groups=_groups(study),
             figures=_figures(study),
             suspects=[] if findings.has_attributes else _suspects(study, show_rows),

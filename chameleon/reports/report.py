@@ -133,7 +133,7 @@ def report(
         label, as_names(attribute), split, subject, as_names(predictions), as_names(drop), as_names(keep)
     )
 
-    with progress("Report", total=3) as bar:
+    with progress("Report") as bar:
         source = read_source(data, roles, **reading)
         parts = split_rows(source.data, seed, trains=not is_audit, subject=source.roles.subject)
         bar.update()

@@ -125,6 +125,11 @@ class Score:
     accuracy: float
     chance: Chance
 
+    @property
+    def lowest(self) -> float:
+        """The accuracy of the worst judged group."""
+        return np.nan if self.worst is None else float(self.groups["value"][self.worst])
+
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
