@@ -412,7 +412,8 @@ def test_a_named_frozen_backbone_is_remembered(data_root, tmp_path):
 def test_validation_rows_take_the_training_codes_and_predicted_attributes():
     rows, held = (make_rows([[80, 80], [80, 80]], 40, seed) for seed in (0, 1))
     held = held.take(held.y == 1)
-    validation = find_groups(encode(rows.X, rows.y + 5, rows.a, X_val=held.X, y_val=held.y + 5), None, 0).split.validation
+    encoded = encode(rows.X, rows.y + 5, rows.a, X_val=held.X, y_val=held.y + 5)
+    validation = find_groups(encoded, None, 0).of(encoded.split).validation
     assert (validation.y == 1).all() and (validation.a == held.a).mean() > 0.9
 
 

@@ -30,6 +30,12 @@ SHORT_NAMES: dict[str, dict[str, Any]] = {
 BACKBONES = SHORT_NAMES
 
 # %% ../../nbs/backbones/catalog.ipynb #322d2f68
+def _timm_settings(name: str) -> Any:
+    import timm
+
+    return timm.models.get_pretrained_cfg(name)
+
+
 def backbone_name(name: str) -> str:
     """A short name as it is, or a timm name with the tag of its weights. Any other name is refused."""
     if name in SHORT_NAMES:
@@ -37,10 +43,11 @@ def backbone_name(name: str) -> str:
     import timm
 
     tagged = timm.list_models(include_tags=True)
-    if name in tagged:
-        return name
-    if name in timm.list_models():
-        return f"{name}.{timm.models.get_pretrained_cfg(name).tag}"
+    wanted = name.removeprefix("hf-hub:").removeprefix("timm/") if isinstance(name, str) else name
+    if wanted in tagged:
+        return wanted
+    if wanted in timm.list_models():
+        return f"{wanted}.{_timm_settings(wanted).tag}"
     close = difflib.get_close_matches(str(name).lower(), [*SHORT_NAMES, *timm.list_models(), *tagged], n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     raise ValueError(
@@ -60,12 +67,11 @@ def timm_arguments(name: str, size: int | None = None) -> dict[str, Any]:
     """The arguments of `timm.create_model` for a backbone that reads images of side `size`, or else its own."""
     if name in SHORT_NAMES:
         arguments = copy.deepcopy(SHORT_NAMES[name])
-        built_for_one_size = "img_size" in arguments
+        must_be_told = "img_size" in arguments
     else:
-        import timm
-
         arguments = {"model_name": backbone_name(name), "num_classes": 0}
-        built_for_one_size = timm.models.get_pretrained_cfg(arguments["model_name"]).fixed_input_size
-    if size and built_for_one_size:
+        settings = _timm_settings(arguments["model_name"])
+        must_be_told = settings.fixed_input_size and size != settings.input_size[-1]
+    if size and must_be_told:
         arguments["img_size"] = size
     return arguments
