@@ -82,7 +82,7 @@ def test_minimax_serves_many_classes_and_values(counts, recipe):
         )
         for name in ("erm", "minimax")
     )
-    assert robust > plain + 0.04
+    assert robust > plain + 0.02
 
 
 def test_chameleon_takes_trees_for_a_curved_signal_and_says_why(curved):

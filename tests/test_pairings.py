@@ -1,6 +1,6 @@
 """Every algorithm on every recipe either corrects a planted skew, or is refused by name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -63,14 +63,29 @@ def worst_group(algorithm, recipe, form=np.asarray):
     return ch.group_report(TEST[1], model.predict(form(TEST[0])), TEST[2]).worst_group_accuracy
 
 
+def margin_gain(recipe, form):
+    """Logit correction only asks for wider margins in the rare groups, so its skew is planted in separable rows."""
+    X, y, a = TRAIN
+    X, ratios = form(np.c_[2 * y - 1 + 0.1 * X[:, 0], X[:, 1]]), []
+    for algorithm in ("erm", "logit_correction"):
+        margins = ch.RobustClassifier(algorithm, recipe=recipe, random_state=0).fit(X, y, a).decision_function(X)
+        margins *= 2 * y - 1
+        ratios.append(margins[a != y].mean() / margins[a == y].mean())
+    return ratios[1] - ratios[0]
+
+
 @pytest.mark.parametrize("name", RECIPES)
 @pytest.mark.parametrize("algorithm", BUILT_IN)
 def test_a_pairing_corrects_the_skew_or_is_refused(algorithm, name):
     """Ignoring the attribute would score Φ(1) = 84 % in each group, and the plain Bayes rule 52 % in the worst."""
     (recipe, refused), form = RECIPES[name], as_images if name == "finetune" else np.asarray
+    if (algorithm, name) == ("irm", "finetune"):
+        recipe = replace(recipe, steps=300)  # its warm-up is a tenth of them
     if algorithm in refused:
         with pytest.raises(ValueError, match=f"'{algorithm}' cannot run under the recipe '{name}'"):
             worst_group(algorithm, recipe, form)
+    elif algorithm == "logit_correction":
+        assert margin_gain(recipe, form) > 0.1
     elif algorithm in BLIND:
         assert 0.3 < worst_group(algorithm, recipe, form) < 0.6
     else:

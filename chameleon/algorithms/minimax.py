@@ -103,7 +103,9 @@ def decide(estimate: Scored, rows: Rows, held: Rows) -> Decided:
     groups, sizes = np.unique(rows.groups, return_counts=True)
     owners, known, held = groups // rows.n_attributes, np.isin(held.groups, groups), held.at_shares_of(rows)
     if known.any():
-        estimate = calibrated(estimate, np.searchsorted(groups, held.groups) * known, held.weights * known)
+        estimate = calibrated(
+            estimate, np.searchsorted(groups, held.groups) * known, held.mean_weight * held.emphasis * known
+        )
 
     def rule(offset: Any) -> Scored:
         model = Pooled(estimate.model, owners, rows.n_classes, offset)

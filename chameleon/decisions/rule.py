@@ -50,7 +50,7 @@ class _WorstError:
         return float(value), gradient + 2 * self.restraint * change
 
 # %% ../../nbs/decisions/rule.ipynb #8b124b1f
-def minimax_offsets(log_chances: FloatArray, groups: IntArray, sizes: FloatArray, held: Rows) -> FloatArray:
+def minimax_offsets(log_chances: FloatArray, groups: IntArray, sizes: IntArray, held: Rows) -> FloatArray:
     """The log weights (outputs,) of the rule whose worst group errs least on the `held` rows.
 
     `log_chances` (rows, outputs) are held-out estimates of log P(group | x), for the `groups` (outputs,) that had

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..checks import FloatArray, check_aligned, check_lengths, encode_labels
 from ..decisions.tradeoff import Tradeoff
-from ..encoders.inputs import Encoder
+from ..encoders.base import Encoder
 from .saving import save_estimator
 from ..storage import PathLike
 from ..training.models import Model
@@ -59,7 +59,8 @@ class GroupClassifier(ClassifierMixin, BaseEstimator):
         )
         if encoder.names is not None:
             self.feature_names_in_ = np.array(encoder.names, dtype=object)
-        vars(self).update({f"{name}_": value for name, value in fitted.items()})
+        for name, value in fitted.items():
+            setattr(self, f"{name}_", value)
         return self
 
     def _features(self, X: Any) -> Any:

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..checks import FloatArray, IntArray
-from ..encoders.inputs import Encoder
+from ..encoders.base import Encoder
 from ..training.linear import Linear
 from ..training.models import Blend, Model
 from ..training.pooling import Factored, Pooled

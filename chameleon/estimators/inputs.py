@@ -27,7 +27,8 @@ from chameleon.checks import (
     encode_subjects,
     to_numpy,
 )
-from ..encoders.inputs import Encoder, fit_encoder
+from ..encoders.base import Encoder
+from ..encoders.inputs import fit_encoder
 from .strays import stray_classes, stray_groups
 from .validation import check_scale, class_codes, shared_attribute_codes
 from ..folds import join_copies
@@ -159,7 +160,8 @@ def _without_stray_groups(encoded: Encoded) -> Encoded:
 def _with_validation(encoded: Encoded, X_val: Any, y_val: Any, attributes_val: Any, device: Any) -> Encoded:
     rows = encoded.split.train
     features = encoded.encoder.transform(X_val, name="X_val", device=device)
-    held = Rows(features, *np.zeros((2, features.shape[0]), int), rows.n_classes, rows.n_attributes)
+    unknown = np.zeros(features.shape[0], int)
+    held = Rows(features, unknown, unknown, rows.n_classes, rows.n_attributes)
     held = held if rows.is_sparse else held.dense()
     if encoded.encoder.kind == "array" and not rows.is_sparse:
         check_scale(rows.X, held.X)

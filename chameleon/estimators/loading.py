@@ -27,13 +27,15 @@ ESTIMATORS = {"RobustClassifier": RobustClassifier, "Chameleon": Chameleon}
 def _from_version_1(arrays: Arrays, header: dict[str, Any]) -> tuple[Arrays, dict[str, Any]]:
     """The arrays and header of a model file of format 1, in format 2."""
     moved = {f"model.0.{name}": arrays[f"model.{name}"] for name in ("weight", "bias")}
-    models = [{"kind": "linear", "settings": {}, "parts": []}]
+    models: list[dict[str, Any]] = [{"kind": "linear", "settings": {}, "parts": []}]
     if header["model"] == "network":
         moved |= {
             f"model.1.{name}": a for name, a in arrays.items() if name.startswith(("backbone.", "history."))
         }
         models.append({"kind": "network", "settings": header["network"], "parts": [0]})
-    fitted = {name: header[name] for name in ("algorithm", "advice", "notes", "note") if name in header}
+    fitted: dict[str, Any] = {
+        name: header[name] for name in ("algorithm", "advice", "notes", "note") if name in header
+    }
     if "checks" in header:
         fitted["checks"] = FITTED["checks"].write(pd.DataFrame(header["checks"]))
     changes = {"models": models, "model": len(models) - 1, "fitted": fitted}

@@ -14,7 +14,7 @@ from ..algorithms.base import Algorithm
 from ..algorithms.minimax import Minimax
 from ..algorithms.registry import from_settings
 from ..checks import lookup
-from ..encoders.inputs import Encoder
+from ..encoders.base import Encoder
 from .advice import advise
 from .trials import Candidate
 from ..folds import too_few
@@ -51,9 +51,16 @@ def _top(advice: Advice, selector: Selector, rows: Rows, count: int) -> list[Can
     return chosen
 
 # %% ../../nbs/estimators/ranking.ipynb #1ff517d1
+def _has_columns_to_split(encoder: Encoder) -> bool:
+    if encoder.kind not in ("array", "table") or encoder.width > MOST_TREE_COLUMNS:
+        return False
+    fates = encoder.fates()
+    return bool((fates["fate"].str.startswith("used") & (fates["kind"] != "text")).any())
+
+
 def weigh_trees(rows: Rows, encoder: Encoder, seed: int) -> tuple[bool, str]:
     """Whether trees are worth trying, and a sentence that says why."""
-    if encoder.kind not in ("array", "table") or encoder.width > MOST_TREE_COLUMNS:
+    if not _has_columns_to_split(encoder):
         return (
             False,
             "Trees were not tried: on texts, images and hundreds of columns a linear model does as well.",

@@ -17,7 +17,7 @@ from ..algorithms.minimax import GroupLearner, cross_fitted, decide
 from ..checks import FloatArray
 from ..decisions.calibration import Scored, calibrated
 from ..devices import pick_device
-from ..encoders.inputs import Encoder
+from ..encoders.base import Encoder
 from .base import AdjustableClassifier, Seed, seed_from
 from .grouping import find_groups
 from .inputs import encode

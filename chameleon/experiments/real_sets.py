@@ -68,7 +68,9 @@ def real_text(name: str) -> Dataset:
         return Dataset(table[["comment"]], table["label"] != "normal", table["Race"] == "African", name=name)
     if name == "multinli":
         inputs = table[["premise", "hypothesis"]]
-        return Dataset(inputs, table["label"], table["negation"], subjects=table["premise"], name=name)
+        return Dataset(
+            inputs, table["label"], table["negation"], subjects=pd.factorize(table["premise"])[0], name=name
+        )
     table = table[table["review_majority"].isin(list("1245"))]
     liked, praised = table["review_majority"].isin(list("45")), table["food_aspect_majority"] == "Positive"
     return Dataset(table[["description"]], liked, praised, subjects=table["original_id"], name=name)

@@ -46,7 +46,9 @@ class Pooled:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        return cls(state.parts[0], **state.arrays, **state.settings)
+        return cls(
+            state.parts[0], state.arrays["owners"], state.settings["n_classes"], state.arrays["offset"]
+        )
 
 
 def widened(model: Model, seen: IntArray, n_classes: int) -> Model:

@@ -83,7 +83,7 @@ class Scikit(Recipe):
         takes_sparse = problem.rows.is_sparse and get_tags(classifier).input_tags.sparse
         rows = problem.rows if takes_sparse else problem.rows.dense()
         if argument := _weight_argument(classifier):
-            used = np.flatnonzero(weights)
+            used: Any = np.flatnonzero(weights)
             weighting = {argument: weights[used] / weights[used].mean()}
         else:
             used, weighting = epoch_order(weights, np.random.default_rng(problem.seed)), {}
