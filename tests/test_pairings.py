@@ -79,8 +79,8 @@ def margin_gain(recipe, form):
 def test_a_pairing_corrects_the_skew_or_is_refused(algorithm, name):
     """Ignoring the attribute would score Φ(1) = 84 % in each group, and the plain Bayes rule 52 % in the worst."""
     (recipe, refused), form = RECIPES[name], as_images if name == "finetune" else np.asarray
-    if (algorithm, name) == ("irm", "finetune"):
-        recipe = replace(recipe, steps=300)  # its warm-up is a tenth of them
+    if name == "finetune" and algorithm in ("irm", "logit_correction"):
+        recipe = replace(recipe, steps=400)  # both act only once the plain loss is low
     if algorithm in refused:
         with pytest.raises(ValueError, match=f"'{algorithm}' cannot run under the recipe '{name}'"):
             worst_group(algorithm, recipe, form)

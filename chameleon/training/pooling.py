@@ -20,7 +20,7 @@ NEVER = 30.0  # how far under the lowest logit a class stands that the model has
 
 # %% ../../nbs/training/pooling.ipynb #7d08bd00
 def pool(logits: FloatArray, owners: IntArray, n_classes: int) -> FloatArray:
-    """Logits (rows, classes) from `logits` (rows, outputs). `owners` (outputs,) holds each output's class, ascending."""
+    """Logits (rows, classes) from `logits` (rows, outputs). `owners` holds the outputs' classes, ascending."""
     present, starts = np.unique(owners, return_index=True)
     pooled = np.tile(logits.min(axis=1, keepdims=True) - NEVER, n_classes)
     pooled[:, present] = np.logaddexp.reduceat(logits, starts, axis=1)
@@ -29,7 +29,7 @@ def pool(logits: FloatArray, owners: IntArray, n_classes: int) -> FloatArray:
 
 @dataclass(frozen=True, eq=False)
 class Pooled:
-    """`model`, with an `offset` added to each of its outputs, and the outputs pooled into their `owners`."""
+    """`model`, with an `offset` added to each output, and the outputs pooled into their `owners`."""
 
     model: Model
     owners: IntArray
