@@ -19,6 +19,7 @@ from ..decisions.calibration import Scored, calibrated, sharpness
 from ..decisions.rule import minimax_offsets
 from ..decisions.tradeoff import Tradeoff
 from ..folds import assign_folds, needed_folds, with_validation
+from ..progress import progress
 from ..rows import Rows, Split
 from ..training.models import Model, average
 from ..training.objectives import Objective, Problem
@@ -74,10 +75,13 @@ def cross_fitted(fit: Callable[[Split], Model], rows: Rows, fold: IntArray) -> S
     """The average of a model for each fold, with the logits of the rows that have a fold, in their order."""
     models: list[Model] = []
     parts: list[Any] = []
-    for k in np.unique(fold[fold >= 0]):
-        held = rows.take(fold == k)
-        models.append(fit(Split(rows.take(fold != k), held)))
-        parts.append(models[-1].logits(held.X))
+    folds = np.unique(fold[fold >= 0])
+    with progress("Fitting folds", len(folds)) as bar:
+        for k in folds:
+            held = rows.take(fold == k)
+            models.append(fit(Split(rows.take(fold != k), held)))
+            parts.append(models[-1].logits(held.X))
+            bar.update()
     if not models:  # no row can be spared
         model = fit(Split(rows))
         return Scored(model, model.logits(rows.X[:1])[:0])

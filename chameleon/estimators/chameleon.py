@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ..checks import check_count
 from .base import AdjustableClassifier, Seed, seed_from
 from .importances import importances
+from ..progress import progress
 from ..storage import PathLike
 
 if TYPE_CHECKING:
@@ -124,8 +125,9 @@ class Chameleon(AdjustableClassifier):
         listed = ranking.shortlist(
             split.train, groups.standing, encoded.encoder, selector, top, self.recipe, seed
         )
-        choice = choosing.check(listed, split, groups, seed, device)
-        finished = choosing.finish(choice, groups.standing)
+        with progress("Choosing a model"):
+            choice = choosing.check(listed, split, groups, seed, device)
+            finished = choosing.finish(choice, groups.standing)
         return self._record(encoded, groups, listed, choice, finished)
 
     def _record(

@@ -25,6 +25,7 @@ from .ranking import weigh_trees
 from .trials import FOLDS
 from .validation import class_codes
 from ..folds import assign_folds
+from ..metrics.groups import worst_group_error
 from ..rows import Rows
 from ..storage import PathLike
 from ..training.converged import Converged
@@ -33,7 +34,7 @@ from ..training.recipes import Recipe
 from ..training.scikit import classifier_logits
 from ..training.trees import Trees
 
-FLAWLESS = 0.002  # an error rate that a model has on its own training rows, and hardly ever on others
+FLAWLESS = 0.002  # a worst-group error that a model has only on its own training rows
 
 # %% ../../nbs/estimators/repair.ipynb #0af825f4
 def _joined(logits: FloatArray, features: Any) -> Any:
@@ -137,7 +138,7 @@ class Repaired(AdjustableClassifier):
 # %% ../../nbs/estimators/repair.ipynb #872b9939
 def _refuse_seen_rows(rows: Rows, columns: NDArray[Any]) -> None:
     predicted = _reader(columns, rows.X.shape[1]).logits(rows.X).argmax(axis=1)
-    if np.mean(predicted != rows.y) < FLAWLESS:
+    if worst_group_error(predicted, rows) < FLAWLESS:
         raise ValueError(
             "The model gets practically every one of these rows right, so they show nothing to repair. If it was "
             "trained on them, pass rows that it has not seen."

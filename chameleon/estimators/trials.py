@@ -35,6 +35,11 @@ class Candidate:
     recipe: Recipe
     expected_regret: float = field(default=0.0, compare=False)
 
+    def __hash__(self) -> int:
+        return hash(
+            (self.algorithm.name, self.recipe.name)
+        )  # a user's own may have fields that cannot be hashed
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:

@@ -17,8 +17,9 @@ from scipy import sparse
 
 from ..checks import FloatArray
 from ..folds import with_validation
+from ..progress import progress
 from ..rows import Rows, Split
-from .forest import Forest
+from .forest import THREADS, Forest
 from .models import Model
 from .objectives import Objective, Problem, terms
 from .recipes import Ability, Recipe
@@ -74,6 +75,7 @@ class Trees(Recipe):
             "feature_fraction_bynode": self.column_share,
             "lambda_l2": self.l2 * objective.penalty,
             "seed": problem.seed % 2**31,
+            "num_threads": THREADS,
             "deterministic": True,
             "force_row_wise": True,
             "verbosity": -1,
@@ -90,11 +92,14 @@ class Trees(Recipe):
         rows, held, stated = problem.rows, problem.validation, terms(objective, problem.rows)
         parameters = self._parameters(problem, objective)
         training = _dataset(rows, np.asarray(objective.weights, float), stated.offset[rows.groups] + start)
-        if held is None or not stated.shares[held.groups].any():
-            booster = lightgbm.train(parameters, training, max(self.rounds // 10, 1))
-        else:
+        rounds, checks, callbacks = max(self.rounds // 10, 1), [], list[Any]()
+        if held is not None and stated.shares[held.groups].any():
             weights = held.emphasis * stated.shares[held.groups] / held.group_size
-            checks = [_dataset(held, weights, stated.offset[held.groups] + held_start, training)]
-            stop = lightgbm.early_stopping(self.patience, verbose=False)
-            booster = lightgbm.train(parameters, training, self.rounds, checks, callbacks=[stop])
-        return Forest(booster)
+            rounds, checks = (
+                self.rounds,
+                [_dataset(held, weights, stated.offset[held.groups] + held_start, training)],
+            )
+            callbacks.append(lightgbm.early_stopping(self.patience, verbose=False))
+        with progress("Boosting") as bar:
+            callbacks.append(lambda _: bar.update())
+            return Forest(lightgbm.train(parameters, training, rounds, checks, callbacks=callbacks))
