@@ -101,3 +101,13 @@ def test_the_tone_follows_the_evidence(after, sizes, tone, first_words):
 def test_a_gain_that_leaves_a_group_mostly_wrong_is_no_good_news():
     conclusion = conclude(compared([0.9, 0.1, 0.9, 0.9], [0.8, 0.4, 0.8, 0.8]), WORDS)
     assert conclusion.tone == "open" and "only 40.0%" in conclusion.headline
+
+
+def test_a_plain_model_is_not_recommended_for_failing_where_nobody_can_judge():
+    result = compared([0.95, 0.2, 0.2, 0.95], [0.8] * 4, sizes=(400, 20, 20, 400))
+    assert "together this model is right on 80.0%, and a plain model on 20.0%" in verdict(result, WORDS)[-1]
+    assert conclude(result, WORDS).step.startswith("Prefer this model")
+
+
+def test_a_flawless_model_raises_the_question_of_a_leak():
+    assert "gives “ill” away" in precautions(compared([1] * 4, [1] * 4), WORDS)[0]

@@ -165,9 +165,18 @@ def _inputs_of(model: Any, source: Source, frame: Any) -> Any:
             f"The model reads the label {source.roles.label!r} as an input, so it cannot be judged."
         )
     if isinstance(frame, pd.DataFrame):
-        return frame.iloc[:, [list(sheet.columns).index(name) for name in names]]
-    texts = [name for name in names if Cells(name, sheet.columns[name]).kind == "text"]
-    return sheet.frame(names, verbatim=texts).astype(dict.fromkeys(texts, object))
+        table = frame.iloc[:, [list(sheet.columns).index(name) for name in names]]
+    else:
+        texts = [name for name in names if Cells(name, sheet.columns[name]).kind == "text"]
+        table = sheet.frame(names, verbatim=texts).astype(dict.fromkeys(texts, object))
+    if hasattr(model, "feature_names_in_") or not hasattr(model, "n_features_in_"):
+        return table
+    if model.n_features_in_ != len(names):
+        raise ValueError(
+            f"The model reads {model.n_features_in_} nameless columns, but {len(names)} have no role here: "
+            f"{names[:50]}. Put its columns in its order, and name the others in drop=."
+        )
+    return table.to_numpy()
 
 
 def audit(source: Source, parts: Parts, seed: int, model: Any = None, frame: Any = None) -> Answers:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ..checks import IntArray
 from ..sheets.cells import Cells, Conventions, as_floats
@@ -104,7 +105,7 @@ def _candidate(cells: Cells, conventions: Conventions) -> Candidate | None:
         # Texts have no neighbours, but in a sorted table their order of appearance would give them some.
         places = np.append(np.random.default_rng(0).permutation(values.max() + 1), -1)
         return Candidate(cells.name, places[values][cells.codes])
-    if cells.kind != "number":
+    if cells.kind != "number" or pa.types.is_nested(cells.array.type):
         return None
     numbers = as_floats(cells.numbers(conventions))
     known = numbers[np.abs(numbers) < 2**62]

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from ..checks import IntArray
-from ..data.tables import Names, as_names
+from ..data.tables import Names
 from ..estimators.base import Seed, seed_from
 from ..progress import progress
 from . import wording
@@ -129,9 +129,7 @@ def report(
         raise ValueError("Give model= or predictions=, not both.")
     if is_audit and settings:
         raise ValueError(f"An audit trains no model, so {next(iter(settings))}= has no effect. Leave it out.")
-    roles = Roles(
-        label, as_names(attribute), split, subject, as_names(predictions), as_names(drop), as_names(keep)
-    )
+    roles = Roles.of(label, attribute, split, subject, predictions, drop, keep)
 
     with progress("Report") as bar:
         source = read_source(data, roles, **reading)

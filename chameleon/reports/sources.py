@@ -19,7 +19,7 @@ from ..checks import encode_labels, lookup
 from ..data.dataset import Dataset
 from ..data.folders import file_columns, load_image_folder, with_images
 from ..data.tables import annotated, as_names
-from .identifiers import candidates, find_subjects
+from .identifiers import candidates, find_subjects, named_as_identifier
 from ..sheets.reading import read_sheet
 from ..sheets.sheet import Sheet, is_table, sheet_of
 
@@ -28,6 +28,10 @@ IMAGE_OPTIONS = ("image", "root", "missing", "features")
 FOLDER_OPTIONS = ("levels", "features")
 
 # %% ../../nbs/reports/sources.ipynb #c6b6a731
+def _listed(names: Any) -> list[str]:
+    return [str(name) for name in as_names([names] if np.isscalar(names) else names)]
+
+
 @dataclass(frozen=True)
 class Roles:
     """The columns that the user named. With `subject=False` they say that no rows belong together."""
@@ -39,6 +43,13 @@ class Roles:
     predictions: Sequence[str] = ()
     drop: Sequence[str] = ()
     keep: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, label: Any, attribute: Any, split: Any, subject: Any, *lists: Any) -> "Roles":
+        """From the user's arguments, in the order of the fields. A column named by a number is named by its text."""
+        label, split = (None if name is None else str(name) for name in (label, split))
+        subject = subject if subject is None or subject is False else str(subject)
+        return cls(label, _listed(attribute), split, subject, *map(_listed, lists))
 
     def named(self) -> list[tuple[str, str]]:
         """Each named column with its role."""
@@ -88,9 +99,10 @@ def _check_options(options: dict[str, Any], valid: Sequence[str], what: str) -> 
 # %% ../../nbs/reports/sources.ipynb #abbf6cfd
 def _without_identifiers(source: Source, sheet: Sheet) -> Source:
     data, roles, set_aside = source.data, source.roles, dict(source.set_aside)
-    inputs = data.inputs if isinstance(data.inputs, pd.DataFrame) else pd.DataFrame()
-    free = [name for name in sheet.named_columns() if set_aside.get(name) in (None, "drop", "beside images")]
-    columns = candidates(sheet, [name for name in free if name not in roles.keep])
+    inputs = data.inputs.rename(columns=str) if isinstance(data.inputs, pd.DataFrame) else pd.DataFrame()
+    unused = [name for name, role in set_aside.items() if role in ("drop", "beside images")]
+    named = [name for name in unused if named_as_identifier(name, len(data), len(data))]
+    columns = candidates(sheet, [name for name in inputs if name not in (*set_aside, *roles.keep)] + named)
     set_aside |= {
         column.name: "identifier" for column in columns if column.identifies and column.name in inputs
     }
@@ -100,7 +112,7 @@ def _without_identifiers(source: Source, sheet: Sheet) -> Source:
             data = replace(data, subjects=np.where(found.codes < 0, np.nan, found.codes))
             roles, set_aside[found.name] = replace(roles, subject=found.name), "subject"
     if isinstance(data.inputs, pd.DataFrame):
-        used = [name for name in inputs if str(name) not in set_aside or str(name) in roles.keep]
+        used = [name for name in inputs if name not in set_aside or name in roles.keep]
         if not used and not roles.predictions:
             raise ValueError(
                 f"No column of {data.name} is left as an input; their roles are {dict(list(set_aside.items())[:9])}. "
@@ -110,32 +122,13 @@ def _without_identifiers(source: Source, sheet: Sheet) -> Source:
     return Source(data, roles, set_aside, sheet)
 
 # %% ../../nbs/reports/sources.ipynb #551935ae
-def _from_table(sheet: Sheet, roles: Roles, folder: Path, options: dict[str, Any]) -> Source:
-    if not roles.label:
-        raise ValueError(f"Name the column to predict in label=. The columns: {sheet.named_columns()[:50]}.")
-    roles = roles.spelt_as_in(sheet)
-    set_aside, verbatim = roles.by_column(), as_names(options.pop("verbatim", None))
-    free = [name for name in sheet.named_columns() if name not in set_aside or name in roles.keep]
-    subject = roles.subject if isinstance(roles.subject, str) else None
-    annotations = roles.label, roles.attribute, roles.split, subject, verbatim
-
-    folder = Path(options.get("root", folder)).expanduser()
-    listing = [sheet.require(options["image"])] if "image" in options else file_columns(sheet, folder)
-    listing = [name for name in listing if name in free]
+def _image_column(sheet: Sheet, free: list[str], folder: Path, given: str | None) -> str | None:
+    if given is not None:
+        return sheet.require(given)
+    listing = [name for name in file_columns(sheet, folder) if name in free]
     if len(listing) > 1:
         raise ValueError(f"The columns {listing} all name images. Say in image= which are the inputs.")
-    if listing:
-        data = annotated(sheet, sheet.text(listing[0]), *annotations)
-        set_aside |= dict.fromkeys(free, "beside images") | {listing[0]: "image"}
-        source = _without_identifiers(Source(data, roles, set_aside), sheet)
-        return _with_files(source, folder, options)
-    _check_options(options, [*FILE_OPTIONS, "verbatim"], "a table that lists no images")
-    inputs = (
-        sheet.frame(free, [sheet.require(name) for name in verbatim])
-        if free
-        else pd.DataFrame(index=range(len(sheet.columns[roles.label])))
-    )
-    return _without_identifiers(Source(annotated(sheet, inputs, *annotations), roles, set_aside), sheet)
+    return listing[0] if listing else None
 
 
 def _with_files(source: Source, folder: Path, options: dict[str, Any]) -> Source:
@@ -149,8 +142,31 @@ def _with_files(source: Source, folder: Path, options: dict[str, Any]) -> Source
     return replace(source, data=data)
 
 
+def _from_table(sheet: Sheet, roles: Roles, folder: Path, options: dict[str, Any]) -> Source:
+    if not roles.label:
+        raise ValueError(f"Name the column to predict in label=. The columns: {sheet.named_columns()[:50]}.")
+    roles, folder = roles.spelt_as_in(sheet), Path(options.get("root", folder)).expanduser()
+    set_aside = roles.by_column()
+    free = [name for name in sheet.named_columns() if name not in set_aside or name in roles.keep]
+    verbatim = [sheet.require(name) for name in _listed(options.pop("verbatim", None))]
+
+    if image := _image_column(sheet, free, folder, options.get("image")):
+        inputs = sheet.text(image)
+        set_aside |= dict.fromkeys(free, "beside images") | {image: "image"}
+    else:
+        _check_options(options, [*FILE_OPTIONS, "verbatim"], "a table that lists no images")
+        no_columns = pd.DataFrame(index=range(len(sheet.columns[sheet.named_columns()[0]])))
+        inputs = sheet.frame(free, verbatim) if free else no_columns
+    subject = roles.subject if isinstance(roles.subject, str) else None
+    data = annotated(sheet, inputs, roles.label, roles.attribute, roles.split, subject, verbatim)
+    source = _without_identifiers(Source(data, roles, set_aside), sheet)
+    return _with_files(source, folder, options) if image else source
+
+# %% ../../nbs/reports/sources.ipynb #bdd209c2
 def _from_dataset(data: Dataset, roles: Roles) -> Source:
     """A `Dataset` has its labels, attributes and splits, so `label` and `attribute` only say what to call them."""
+    if data.labels is None:
+        raise ValueError(f"{data.name} has no labels, so nothing can be scored on it.")
     n_columns = 0 if data.attributes is None else data.attributes.reshape(len(data), -1).shape[1]
     has_columns = isinstance(data.inputs, pd.DataFrame)
     own = replace(roles, label=None, attribute=())

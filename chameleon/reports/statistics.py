@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['ENOUGH', 'ONE_SIDE', 'RISK_BINS', 'Estimate', 'Shares', 'count_subjects', 'share', 'worst_gain', 'Chance',
-           'against_chance', 'Score', 'Comparison', 'compare', 'Detection', 'detection', 'calibration']
+           'against_chance', 'Score', 'Pooled', 'Comparison', 'compare', 'Detection', 'detection', 'calibration']
 
 # %% ../../nbs/reports/statistics.ipynb #5118ec62
 from dataclasses import dataclass
@@ -131,11 +131,27 @@ class Score:
         return np.nan if self.worst is None else float(self.groups["value"][self.worst])
 
 
+@dataclass(frozen=True)
+class Pooled:
+    """Both models' accuracies on some rows, taken as one group, and the `gain` from one to the other."""
+
+    before: float
+    after: float
+    gain: Estimate
+
+
+def _pooled(before: BoolArray, after: BoolArray, subjects: IntArray) -> Pooled:
+    one_group = np.zeros(len(subjects), int)
+    gain = worst_gain(Shares(after, one_group, subjects), Shares(before, one_group, subjects))
+    return Pooled(float(before.mean()), float(after.mean()), gain)
+
+
 @dataclass(frozen=True, eq=False)
 class Comparison:
     """Two models on the same rows. `groups` has each group's codes `y` and `a`, `rows`, `subjects` and `judged`.
 
-    `gain` is in the worst judged group, and `overall` in accuracy over all rows.
+    `gain` is in the worst judged group, and `overall` in accuracy over all rows. `small` pools the groups that are
+    not judged, if there are any.
     """
 
     groups: pd.DataFrame
@@ -143,6 +159,7 @@ class Comparison:
     after: Score
     gain: Estimate | None
     overall: Estimate
+    small: Pooled | None
 
 
 def _number_groups(y: IntArray, a: IntArray) -> tuple[IntArray, pd.DataFrame]:
@@ -162,8 +179,10 @@ def compare(y: IntArray, a: IntArray, subjects: IntArray, before: IntArray, afte
     table["judged"] = table["subjects"] >= ENOUGH
     judged = known & table["judged"].to_numpy()[groups]
 
-    def shares(predicted: IntArray, rows: BoolArray, numbers: IntArray = groups) -> Shares:
-        return Shares((predicted == y)[rows], pd.factorize(numbers[rows], sort=True)[0], subjects[rows])
+    small = known & ~judged
+
+    def shares(predicted: IntArray, rows: BoolArray) -> Shares:
+        return Shares((predicted == y)[rows], pd.factorize(groups[rows], sort=True)[0], subjects[rows])
 
     def score(predicted: IntArray) -> Score:
         by_group = shares(predicted, known).table()
@@ -171,9 +190,9 @@ def compare(y: IntArray, a: IntArray, subjects: IntArray, before: IntArray, afte
         return Score(by_group, worst, float(np.mean(predicted == y)), against_chance(y, predicted, subjects))
 
     gain = worst_gain(shares(after, judged), shares(before, judged)) if judged.any() else None
-    every_row, one_group = np.ones(len(y), bool), np.zeros(len(y), int)
-    overall = worst_gain(shares(after, every_row, one_group), shares(before, every_row, one_group))
-    return Comparison(table, score(before), score(after), gain, overall)
+    overall = _pooled(before == y, after == y, subjects).gain
+    pooled = _pooled((before == y)[small], (after == y)[small], subjects[small]) if small.any() else None
+    return Comparison(table, score(before), score(after), gain, overall, pooled)
 
 # %% ../../nbs/reports/statistics.ipynb #5e3c6a7c
 @dataclass(frozen=True)
