@@ -31,6 +31,7 @@ def _has_strings(values: Any) -> bool:
 
 
 def _are_texts(X: Any) -> bool:
+    X = X.to_pylist() if hasattr(X, "to_pylist") else X  # an Arrow column
     is_column = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
     return is_column and _has_strings(X)
 

@@ -23,7 +23,7 @@ from .base import Arrays, Features, check_width
 from .columns import Categories, Column, Numbers, Text, Unused, is_free_text, read_values
 from .scales import Scale, columns_to_examine
 from ..sheets.cells import Cells, Conventions
-from ..sheets.reading import read_sheet
+from ..sheets.reading import is_table_file, read_sheet
 from ..sheets.sheet import Sheet, is_table, sheet_of
 
 MAX_DENSE_INDICATORS = 256  # more 0/1 features than this, and than all others, are mostly zeros
@@ -194,6 +194,10 @@ class TableEncoder:
         )
 
     def _sheet(self, X: Any, used: list[str], name: str, owner: str) -> Sheet:
+        if isinstance(X, str) and not is_table_file(X) and not os.path.isfile(X):  # noqa: PTH113 (any text is safe here)
+            raise ValueError(
+                f"{name} is one string, and names no table file. Pass texts as a list of strings."
+            )
         if isinstance(X, str | os.PathLike):
             return self._file(X, used)
         if isinstance(X, pd.Series) and self.named and (self.width > 1 or used[0] in X.index):

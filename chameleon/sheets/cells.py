@@ -74,9 +74,13 @@ class Cells:
     def __init__(self, name: str, array: Any) -> None:
         self.name = name
         self.declared_categories = pa.types.is_dictionary(array.type)
-        self.array = single_array(array).dictionary_decode() if self.declared_categories else array
-        if self.array.type == pa.string_view() or pa.types.is_null(self.array.type):
-            self.array = self.array.cast(pa.large_string())
+        kind = array.type.value_type if self.declared_categories else array.type
+        if kind == pa.string_view() or pa.types.is_null(kind):
+            kind = pa.large_string()
+        if self.declared_categories:
+            array = single_array(array)
+            array = array.dictionary.cast(kind).take(array.indices)
+        self.array = array if array.type == kind else array.cast(kind)
         self._plain = _plain(self.array)
 
     @cached_property

@@ -53,11 +53,11 @@ def header_position(rows: Sequence[Sequence[str]], wanted: Iterable[str]) -> int
     """Which of a table's first rows is its header."""
     keys = {spelling(name) for name in wanted} - {""}
     filled = [sum(map(bool, row)) for row in rows]
-    full = max(filled) - (max(filled) > 2)  # the column of row numbers has no name
-    first_full = next(i for i, count in enumerate(filled) if count >= full)
-    best, most = first_full, (0, False)
+    fullest = max(filled)
+    best, most = next(i for i, count in enumerate(filled) if count >= fullest - (fullest > 2)), (0, False)
     for i, row in enumerate(rows if keys else []):
-        score = (len(keys & set(map(spelling, row))), 2 * filled[i] >= max(filled))
+        is_full = 2 * (filled[i] + (not row[0])) > fullest  # the column of row numbers has no name
+        score = (len(keys & set(map(spelling, row))), is_full)
         if score[0] and score > most:
             best, most = i, score
         if most == (len(keys), True):
@@ -251,6 +251,7 @@ def _read_csv(
 ) -> Sheet:
     lines = _first_lines(content)
     heads = [_Head.of(lines, separator) for separator in "\t;|," if separator in "".join(lines)]
+    heads = [head for head in heads if head.usual_width(len(head.rows) // 2) > 1]  # else there is one column
     head = max(heads, key=_Head.agreement, default=_Head.of(lines, ","))
     if spaced and 2 * head.agreement() < len(head.rows):
         content = b"\n".join([b" ".join(line.split()) for line in content.splitlines()])

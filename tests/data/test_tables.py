@@ -120,6 +120,9 @@ def test_a_cut_gzip_file_is_refused(load):
         (["a", "A", "b"], ["a", "A", "b"]),
         (["0", "1", "2", "3+", "3+"], ["0", "1", "2", "3+", "3+"]),
         (["TRUE", "false"], [True, False]),
+        (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
+        (["0x10", "0x11"], ["0x10", "0x11"]),
+        (["9999-12-31"], [pd.Timestamp("9999-12-31", tz="UTC")]),
         *[
             ([day], [pd.Timestamp("2024-01-31", tz="UTC")])
             for day in (
@@ -129,6 +132,10 @@ def test_a_cut_gzip_file_is_refused(load):
                 "31.01.2024",
                 "31 Jan 2024",
                 "January 31, 2024",
+                "1/31/24",
+                "31-Jan-24",
+                "1/31/2024 12:00 AM",
+                "2024-01-31T01:00+01:00",
             )
         ],
     ],
@@ -180,6 +187,69 @@ def test_splits_subjects_and_several_attributes(load):
         load(TEXT, split="job")
     with pytest.raises(ValueError, match="cannot also be a feature"):
         load(TEXT, features=["age", "paid"])
+
+
+def test_a_value_that_is_its_columns_name_does_not_become_the_header(load):
+    table = pd.DataFrame({"words": np.arange(20) + 10, "links": 1, "spam": ["ham", "spam"] * 10})
+    data = load(table.to_csv(), "spam")
+    assert (len(data), list(data.inputs)) == (20, ["words", "links"])
+    assert len(load("Target,spam,,\n" + table.to_csv(), "spam")) == 20
+
+
+@pytest.mark.parametrize("labels", [["AABB", "AaBb", "aabb"], ["01", "1", "001"], ["ABC", "abc"]])
+def test_common_labels_that_look_alike_stay_apart(load, labels):
+    text = "x,y\n" + "".join(f"{i},{label}\n" for i, label in enumerate(labels * 20))
+    assert load(text, "y").labels.tolist() == labels * 20
+
+
+def test_joined_files_lose_their_second_header_and_their_full_stops(load):
+    data = load("\ufeffx,y\n1,low\n2,high\n\ufeffx,y\n3,low.\n4,high.\n", "y")
+    assert data.inputs["x"].tolist() == [1, 2, 3, 4]
+    assert data.labels.tolist() == ["low", "high"] * 2
+
+
+def test_new_rows_need_no_label_and_keep_their_codes(load):
+    data = load('pay,ward\n"$1,200",01\n$300,02\n', None)
+    assert data.labels is None and repr(data).startswith("table: 2 rows")
+    assert data.inputs.to_dict("list") == {"pay": [1200, 300], "ward": ["01", "02"]}
+
+
+def test_a_workbook_is_read_from_the_worksheet_that_names_the_columns(load):
+    def workbook(**tables):
+        with pd.ExcelWriter(buffer := io.BytesIO(), engine="openpyxl") as writer:
+            for name, table in tables.items():
+                table.to_excel(writer, sheet_name=name, index=False, startrow=2, startcol=1)
+        return buffer.getvalue()
+
+    notes = pd.DataFrame({"note": ["Exported in 2024"]})
+    assert_clean(load(workbook(notes=notes, rows=CLEAN), name="table.xlsx"))
+    days = pd.to_datetime(["2024-02-01 00:00", "2024-02-03 13:05"], utc=True)
+    table = pd.DataFrame({"day": days.tz_localize(None), "ward": ["01", "02"], "x": [1.234, 2], "y": [True, False]})
+    data = load(workbook(rows=table), "y", name="table.xlsx")
+    assert data.inputs.to_dict("list") == {"day": days.tolist(), "ward": ["01", "02"], "x": [1.234, 2]}
+    assert data.labels.tolist() == [True, False]
+    with pytest.raises(ValueError, match=r"worksheets \['train', 'test'\]"):
+        load(workbook(train=CLEAN, test=CLEAN), name="table.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        ("is_training_image", "1 0", ["train", "test"]),
+        ("train", "TRUE FALSE", ["train", "test"]),
+        ("is_test", "1 0", ["test", "train"]),
+        ("is_valid", "True False", ["validation", "train"]),
+        ("split", "1 0", ["validation", "train"]),
+    ],
+)
+def test_a_flag_as_the_split_means_what_its_name_says(load, name, cells, expected):
+    text = pd.DataFrame({"x": 1, "y": [0, 1], name: cells.split()}).to_csv(index=False)
+    assert load(text, "y", split=name).splits.tolist() == expected
+
+
+def test_a_flag_whose_name_leaves_doubt_is_refused(load):
+    with pytest.raises(ValueError, match="which of its values marks training rows"):
+        load("x,y,train_test\n1,a,0\n2,b,1", "y", split="train_test")
 
 
 def test_adult_equals_what_pandas_reads(data_root, load):
