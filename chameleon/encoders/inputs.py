@@ -132,4 +132,5 @@ def upgraded_header(inputs: dict[str, Any]) -> dict[str, Any]:
         kind = "array" if inputs["backbone"] is None else "images"
         return {"kind": kind, "width": inputs["width"], "backbone": inputs["backbone"], "scales": []}
     columns = [[name, _upgraded_column(plan)] for name, plan in inputs["columns"].items()]
-    return {"kind": "table", "sparse": False, "named": True, "conventions": {}, "columns": columns}
+    layout = {"sparse": False, "named": True, "in_name_order": False}
+    return {"kind": "table", "conventions": {}, "columns": columns} | layout

@@ -107,6 +107,7 @@ class TableEncoder:
     is_sparse: whether the features are a CSR array.
     named: whether the columns had names. If not, later ones are matched by position.
     kind: "table", or "text" for a list of strings.
+    in_name_order: whether features are ordered by their columns' names. Format 1 had the table's own order.
     """
 
     columns: dict[str, Column]
@@ -114,6 +115,7 @@ class TableEncoder:
     is_sparse: bool = False
     named: bool = True
     kind: str = "table"
+    in_name_order: bool = True
 
     @classmethod
     def fit(cls, sheet: Sheet, backbone: str | None = None, device: Any = None, subjects: Any = None) -> Self:
@@ -159,7 +161,7 @@ class TableEncoder:
             raise ValueError(
                 f"backbone={backbone!r} embeds free text, but X has no such column. Leave it out."
             )
-        if not len(self.sources):
+        if not self._used():
             fates = "; ".join(f"{name!r} is {plan.fate}" for name, plan in list(self.columns.items())[:5])
             raise ValueError(f"X has no usable column: {fates}.")
         return self
@@ -172,9 +174,17 @@ class TableEncoder:
     def names(self) -> list[str] | None:
         return list(self.columns) if self.named else None
 
+    def _used(self) -> dict[str, Numbers | Categories | Text]:
+        """The plans that give features, in the order of those."""
+        names = (
+            sorted(self.columns, key=lambda name: (len(name), name)) if self.in_name_order else self.columns
+        )
+        return {name: plan for name in names if not isinstance(plan := self.columns[name], Unused)}
+
     @property
     def sources(self) -> IntArray:
-        return np.repeat(np.arange(self.width), [plan.width for plan in self.columns.values()])
+        used, place = self._used(), {name: j for j, name in enumerate(self.columns)}
+        return np.repeat([place[name] for name in used], [plan.width for plan in used.values()])
 
     def fates(self) -> pd.DataFrame:
         rows = [(name, plan.kind, plan.fate) for name, plan in self.columns.items()]
@@ -215,7 +225,7 @@ class TableEncoder:
         return Sheet(name, dict(zip(self.columns, arrays, strict=True)))
 
     def transform(self, X: Any, *, name: str = "X", owner: str = "the model", device: Any = None) -> Features:
-        plans = {column: plan for column, plan in self.columns.items() if not isinstance(plan, Unused)}
+        plans = self._used()
         sheet = X if isinstance(X, Sheet) else self._sheet(X, list(plans), name, owner)
         if absent := [column for column in plans if column not in sheet.columns]:
             raise ValueError(f"{sheet.source} lacks columns that it had in training: {absent[:20]}.")
@@ -240,7 +250,12 @@ class TableEncoder:
             if isinstance(plan, Numbers):
                 stored["scale"] = asdict(plan.scale)
             columns[name] = {"type": type(plan).__name__, **stored}
-        header = {"kind": self.kind, "sparse": self.is_sparse, "named": self.named}
+        header = {
+            "kind": self.kind,
+            "sparse": self.is_sparse,
+            "named": self.named,
+            "in_name_order": self.in_name_order,
+        }
         return arrays, header | {"conventions": asdict(self.conventions), "columns": list(columns.items())}
 
     @classmethod
@@ -255,8 +270,9 @@ class TableEncoder:
             if "scale" in settings:
                 settings["scale"] = Scale(**settings["scale"])
             columns[name] = Categories.listed(**settings) if "texts" in settings else kind(**settings)
+        conventions = Conventions(**header["conventions"])
         return cls(
-            columns, Conventions(**header["conventions"]), header["sparse"], header["named"], header["kind"]
+            columns, conventions, header["sparse"], header["named"], header["kind"], header["in_name_order"]
         )
 
 

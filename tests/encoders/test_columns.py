@@ -129,10 +129,10 @@ def test_five_hundred_categories_are_all_kept_and_sparse():
     codes = np.arange(5000) % 500
     encoder, features = fit_encoder({"zip": [f"z{code}" for code in codes], "pay": 1e5 + 7.0 * codes})
     assert features.format == "csr" and features.indices.dtype == np.int32
-    assert (features[:, :500].toarray() == np.eye(500)[codes]).all()
-    pay = features[:, [500]].toarray()
+    assert (features[:, 1:].toarray() == np.eye(500)[codes]).all()
+    pay = features[:, [0]].toarray()
     np.testing.assert_allclose([pay.mean(), pay.std()], [0, 1], atol=1e-5)
-    assert encoder.sources.tolist() == [0] * 500 + [1]
+    assert encoder.sources.tolist() == [1] + [0] * 500
 
 
 def test_diagnosis_codes_are_categories_and_a_scale_is_too():
@@ -183,7 +183,7 @@ def test_a_new_file_is_read_with_the_conventions_of_the_training_file(tmp_path):
     (tmp_path / "old.csv").write_text("pay;day;ward;y\n" + 2 * rows)
     (tmp_path / "new.csv").write_text("Ward;Day;Pay\n1;01/02/2024;1.200\n")
     encoder, _ = fit_encoder(ch.load_table(tmp_path / "old.csv", "y").take(np.arange(6)).inputs)
-    expected = [[1200, pd.Timestamp("2024-02-01").timestamp(), 1, 0, 0]]
+    expected = [[pd.Timestamp("2024-02-01").timestamp(), 1200, 1, 0, 0]]
     assert encoder_from_state(*encoder.state()).transform(tmp_path / "new.csv").tolist() == expected
 
 
