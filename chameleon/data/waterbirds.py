@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ..checks import BoolArray, brief, lookup
 from .dataset import Dataset
 from .files import Origin, find
 from .folders import with_images
-from .tables import SPLIT_OF, annotated, read_splits
+from .tables import annotated
 from ..sheets.reading import read_sheet
 from ..sheets.sheet import Sheet
 from ..storage import PathLike
@@ -38,12 +39,16 @@ def _read_metadata(table: Path, encoding: str | None, advice: str) -> Sheet:
     return read_sheet(table, wanted, encoding=encoding, advice=advice)
 
 
-def _listed(sheet: Sheet, meanings: dict[str, str]) -> Dataset:
-    """The table's rows, with file names for inputs. `meanings` maps its split codes to splits."""
-    data = annotated(
-        sheet, sheet.text(sheet.require("filename", "img_filename")), "y", sheet.require("a", "place")
-    )
-    return replace(data, splits=read_splits(sheet, sheet.require("split"), meanings))
+def _listed(sheet: Sheet) -> Dataset:
+    """The table's rows, with file names for inputs."""
+    files = sheet.text(sheet.require("filename", "img_filename"))
+    return annotated(sheet, files, "y", sheet.require("a", "place"), "split")
+
+
+def _with_one_test_split(sheet: Sheet) -> Sheet:
+    column = sheet.require("split")
+    splits = sheet.text(column).replace(list(FURTHER_TEST_SETS), "test")
+    return replace(sheet, columns=sheet.columns | {column: pa.array(splits.tolist())})
 
 
 def _metadata_in(folder: Path) -> Path:
@@ -94,9 +99,7 @@ def load_subpopbench(
     table = Path(path).expanduser().absolute()
     table = table if table.is_file() else _metadata_in(table)
     sheet = _read_metadata(table, encoding, SUBPOPBENCH.advice)
-    data = replace(
-        _listed(sheet, SPLIT_OF | dict.fromkeys(FURTHER_TEST_SETS, "test")), name=table.parent.name
-    )
+    data = replace(_listed(_with_one_test_split(sheet)), name=table.parent.name)
     kept = _outside_other_test_sets(sheet, data, test)
     if features is not None:
         return data.with_features(features).take(kept)
@@ -110,7 +113,7 @@ def load_waterbirds(
     """Landbirds (0) and waterbirds (1), on land (0) or on water (1)."""
     table = WATERBIRDS.locate(root, "metadata.csv")
     sheet = _read_metadata(table, encoding, WATERBIRDS.advice)
-    data = _listed(sheet, SPLIT_OF)
+    data = _listed(sheet)
     for name, column in (("y", data.labels), ("place", data.attributes)):
         values = np.asarray(column)
         wrong = np.flatnonzero((values != 0) & (values != 1))
