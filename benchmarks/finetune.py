@@ -52,7 +52,10 @@ def plain_loop(images: Any, labels: Any, recipe: FineTune) -> None:
 
     device = pick_device()
     if recipe.backbone == "convnet":
-        layers = (nn.AdaptiveAvgPool2d(4) if isinstance(layer, nn.AdaptiveAvgPool2d) else layer for layer in convnet())
+        layers = (
+            nn.AdaptiveAvgPool2d(4) if isinstance(layer, nn.AdaptiveAvgPool2d) else layer
+            for layer in convnet()
+        )
         network = nn.Sequential(*layers, nn.Linear(128, 2)).to(device)
         optimizer: torch.optim.Optimizer = torch.optim.Adam(network.parameters(), weight_decay=1e-4)
     else:
