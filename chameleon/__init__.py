@@ -43,6 +43,7 @@ _PUBLIC = {
     "worst_group_scorer": "metrics.scorer",
     "RobustClassifier": "estimators.robust",
     "Chameleon": "estimators.chameleon",
+    "Ask": "estimators.asking",
     "DISK": "estimators.inference",
     "Clusters": "estimators.inference",
     "ClassKMeans": "estimators.inference",

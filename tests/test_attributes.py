@@ -6,11 +6,12 @@ import torch
 from scipy.special import logsumexp
 from scipy.stats import entropy, multivariate_normal
 
-from chameleon.attributes.caution import affordable_share
-from chameleon.attributes.heads import HIDDEN, _Autograd, conditional_kl, mine
-from chameleon.attributes.mixture import Part, fit_mixture, guess
+from chameleon.attributes.disk import HIDDEN, _Autograd, conditional_kl, mine
+from chameleon.attributes.mixture import RowSet, fit_mixture
+from chameleon.attributes.sample import SHRINKAGE, Sample
 from chameleon.attributes.signal import margin_drop
-from chameleon.attributes.space import Space, class_logits
+from chameleon.attributes.suspects import plain_logits
+from chameleon.estimators.caution import affordable_share
 from chameleon.training.lbfgs import minimise
 from tests.samples import make_rows
 
@@ -32,28 +33,27 @@ def test_mine_reaches_the_exact_term_from_below():
 @pytest.mark.parametrize("features", [5, 80])
 def test_left_out_scores_equal_refitting_without_the_row(features):
     rows, rng = make_rows([[20, 5], [5, 20]], features), np.random.default_rng(0)
-    space = Space(rows, rng, make_rows([[3, 3], [3, 3]], features, seed=1).X)
-    Z, weights = space.Z.double().numpy(), rng.normal(size=(1, 62))
+    sample = Sample(rows, rng, make_rows([[3, 3], [3, 3]], features, seed=1).X)
+    Z, weights = sample.Z.astype(float), rng.normal(size=(1, 62))
     for row in (0, 31, 55):
         others = np.arange(62) != row
         seen = Z[:50][others[:50]]
-        covariance = (seen.T @ seen + space.ridge.penalty * np.eye(features)) / 50
+        covariance = seen.T @ seen / 50 + SHRINKAGE * np.eye(features)
         expected = Z[row] @ np.linalg.solve(covariance, weights[0, others] @ Z[others])
-        assert space.scores(weights).values[0, row] == pytest.approx(expected, rel=1e-3, abs=1e-3)
+        assert sample.scores(weights).values[0, row] == pytest.approx(expected, rel=1e-3, abs=1e-3)
 
 
 @pytest.mark.parametrize("labelled", [True, False])
 def test_the_likelihood_is_that_of_gaussians_and_never_falls(labelled):
     train, held = make_rows([[200, 20], [20, 200]], 2), make_rows([[50, 50], [50, 50]], 2, seed=1)
-    parts = [
-        Part(train.X.T.astype(float), train.y),
-        Part(held.X.T.astype(float), held.y if labelled else None),
+    sets = [
+        RowSet.guessed(rows.X.T.astype(float), rows.y, (rows.X[:, 0] > 0) * 1, (2, 2), known)
+        for rows, known in ((train, True), (held, labelled))
     ]
-    first = [guess(rows.y, (rows.X[:, 0] > 0) * 1, (2, 2)) for rows in (train, held)]
-    fits = [fit_mixture(parts, first, rounds) for rounds in (1, 2, 4, 8)]
+    fits = [fit_mixture(sets, rounds) for rounds in (1, 2, 4, 8)]
     assert np.all(np.diff([fit.likelihood for fit in fits]) > -1e-6)
-    fit = fit_mixture(parts[:1], first[:1], 500)
-    shares = fit.guess.counts / len(train)
+    fit = fit_mixture(sets[:1], 500)
+    shares = fit.training.counts / len(train)
     densities = [
         multivariate_normal(cov=fit.noise).logpdf(train.X - fit.labels[train.y] - centre)
         + np.log(shares[train.y, a])
@@ -69,8 +69,8 @@ def test_under_label_shift_alone_the_p_values_are_not_too_small(counts, labelled
     for seed in range(100):
         train = make_rows(np.c_[counts], 30, seed, signal=1.5)
         held = make_rows(np.full((len(counts), 1), 80), 30, 500 + seed, signal=1.5)
-        space = Space(train, np.random.default_rng(0), held.X)
-        logits = class_logits(space, space.class_scores())
+        sample = Sample(train, np.random.default_rng(0), held.X)
+        logits = plain_logits(sample)
         cells = np.r_[train.y, held.y] if labelled else logits.argmax(axis=1)
         found.append(margin_drop(logits, train.y, cells).p_value)
     assert np.mean(np.array(found) < 0.05) <= 0.1 and min(found) > 0.001

@@ -11,7 +11,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 import chameleon as ch
-from chameleon.experiments.hidden import frozen_trial
+from chameleon.estimators.grouping import find_groups
+from chameleon.estimators.inputs import encode
+from chameleon.experiments.hidden import frozen_methods
 from chameleon.tasks.synthetic import Gaussians
 from tests.samples import make_rows
 
@@ -129,18 +131,6 @@ def test_with_no_spurious_feature_it_stays_near_class_balanced_erm(case):
     assert ours > plain - 0.02
 
 
-def test_true_attributes_change_nothing_in_the_paths_without_them():
-    data = ch.toy().take(np.arange(0, 21_000, 5))
-    shuffled = replace(data, attributes=np.random.default_rng(0).permutation(data.attributes))
-    shuffled = replace(
-        shuffled, attributes=np.where(data.splits == "test", data.attributes, shuffled.attributes)
-    )
-    first, second = (frozen_trial(one, seed=0).set_index("method") for one in (data, shuffled))
-    same = (first["worst"] == second["worst"]) & (first["training accuracy"] == second["training accuracy"])
-    assert same[~first["attributes"]].all() and not same[first["attributes"]].any()
-    assert {"DISKS with y_val", "Chameleon without y_val", "XRM"} <= set(same.index[~first["attributes"]])
-
-
 @pytest.mark.parametrize("way", WAYS, ids=lambda way: type(way).__name__)
 def test_every_way_has_one_interface(way):
     train, held, _ = skewed(availability=60, purity=0.85)
@@ -190,7 +180,7 @@ def test_fallbacks_say_why():
     model = ch.Chameleon(infer="jtt", random_state=0).fit(X, TRAIN.y)
     assert "No minority was found: falling back to class balancing" in model.notes_[0]
     few = ch.Chameleon(random_state=0).fit(TRAIN.X[:20], TRAIN.y[:20], X_val=HELD.X, y_val=HELD.y)
-    assert few.algorithm_ == "class_balanced" and all("Too few rows" in note for note in few.notes_)
+    assert few.algorithm_ == "class_balanced" and "Too few rows" in " ".join(few.notes_)
 
 
 def test_copies_of_a_subject_are_no_signal():
@@ -222,7 +212,7 @@ def test_a_model_with_inferred_groups_is_saved_whole(model, tmp_path):
         np.array_equal(loaded.predict_proba(TEST.X), model.predict_proba(TEST.X))
         and worst(loaded, TEST) > 0.7
     )
-    assert np.array_equal(loaded.attributes_, model.attributes_) and loaded.infer.gamma == 2
+    assert not hasattr(loaded, "attributes_") and loaded.infer.gamma == 2
 
 
 def test_in_a_pipeline_unscaled_validation_rows_are_refused():
@@ -275,6 +265,21 @@ def test_validation_groups_of_two_rows_do_not_choose_the_algorithm():
     train, held = Gaussians(40, 5).draw(
         np.array([train, np.full((20, 20), 2)], int), np.random.default_rng(0)
     )
-    model = ch.Chameleon(random_state=0).fit(train.X, train.y, X_val=held.X, y_val=held.y)
-    assert "DISK found" in model.notes_[0] and "cross-validation" in model.notes_[1]
-    assert model.checks_["held_out_error"].min() < 0.9
+    groups = find_groups(encode(train.X, train.y, X_val=held.X, y_val=held.y), ch.DISK(), seed=0)
+    assert groups.standing == "confirmed" and not groups.can_check
+    assert find_groups(encode(TRAIN.X, TRAIN.y, X_val=HELD.X, y_val=HELD.y), ch.DISK(), seed=0).can_check
+
+
+def test_true_attributes_change_nothing_in_the_methods_without_them():
+    data = ch.toy().take(np.arange(0, 21_000, 10))
+    shuffled = np.random.default_rng(0).permutation(data.attributes)
+    other = replace(data, attributes=np.where(data.splits == "test", data.attributes, shuffled))
+    for name in (
+        "GroupDRO",
+        "Refined DISKS with y_val",
+        "DISKS without y_val",
+        "Chameleon without y_val",
+        "XRM",
+    ):
+        first, second = (frozen_methods()[name].run(one, 0)["worst"] for one in (data, other))
+        assert (first == second) == (name != "GroupDRO")

@@ -138,6 +138,8 @@ class Chameleon(AdjustableClassifier):
         choice: "Choice",
         finished: "Finished",
     ) -> Self:
+        from chameleon.attributes.suspects import suspects
+
         rows, ends, correction = (
             encoded.split.train,
             finished.tradeoff.mapped(encoded.for_all_classes),
@@ -170,6 +172,7 @@ class Chameleon(AdjustableClassifier):
             uncorrected_model=finished.uncorrected and encoded.for_all_classes(finished.uncorrected),
             importances=importances(finished.tradeoff.robust, rows.X, encoded.encoder),
             attributes=encoded.for_given_rows(groups.values[groups.codes]),
+            suspects=encoded.positions[suspects(rows.by_class())],
         )
 
     def uncorrected(self, X: Any) -> NDArray[Any]:
