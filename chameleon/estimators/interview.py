@@ -24,7 +24,7 @@ from ..backbones.sources import check_images
 from ..encoders.arrays import check_matrix
 from ..encoders.inputs import _table_in as table_in
 from ..encoders.inputs import input_kind
-from ..progress import _in_notebook as in_notebook
+from ..progress import in_notebook
 from ..storage import digest
 from ..values import values_from_json, values_to_json
 
