@@ -63,17 +63,15 @@ def some_of(tasks: Sequence[Task], count: int, seed: int) -> list[Task]:
     return [tasks[i] for i in np.random.default_rng(seed).permutation(len(tasks))[:count]]
 
 
-def celeba_tasks(profile: Profile, backbone: str) -> Tasks:
-    """The grid of Table 9, on the four pairs of Table 8."""
+def celeba_tasks(profile: Profile, backbone: str, sizes: str = "real_sizes") -> Tasks:
+    """The grid of Table 9, on the four pairs of Table 8. `sizes` names a setting."""
     pools = (celeba_features(pair, backbone) for pair in PAPER_PAIRS)
-    return pooled_tasks(
-        pools, sizes=profile.numbers("real_sizes"), shifts=profile.shifts, seed=profile.task_seed
-    )
+    return pooled_tasks(pools, sizes=profile.numbers(sizes), shifts=profile.shifts, seed=profile.task_seed)
 
 
-def celeba_meta(profile: Profile, backbone: str) -> pd.DataFrame:
+def celeba_meta(profile: Profile, backbone: str, sizes: str = "real_sizes") -> pd.DataFrame:
     """The five algorithms on those tasks. `.attrs["skipped"]` counts the tasks that the data cannot fill."""
-    tasks = celeba_tasks(profile, backbone)
+    tasks = celeba_tasks(profile, backbone, sizes)
     meta = build_meta_dataset(tasks, out=profile.folder("cache") / f"celeba-{backbone}")
     meta.attrs["skipped"] = len(tasks.skipped)
     return meta
@@ -120,7 +118,7 @@ def with_inferred_descriptors(meta: pd.DataFrame, tasks: Sequence[Task]) -> pd.D
     for task in (task for task in tasks if task.id in wanted):
         rows = task.load().train
         rows = replace(rows, a=0 * rows.y, n_attributes=1)
-        rows = replace(rows, a=infer_kmeans(rows, task.training_seed).attributes, n_attributes=2)
+        rows = replace(rows, a=infer_kmeans(rows, task.training_seed).codes, n_attributes=2)
         described[task.id] = describe(rows, measures)
     return meta.assign(
         **{name: meta["task_id"].map(column) for name, column in pd.DataFrame(described).T.items()}
