@@ -50,10 +50,6 @@ def _as_inputs(inputs: Any) -> Any:
         return sheet.frame(sheet.columns)
     return sparse.csr_array(inputs) if sparse.issparse(inputs) else _as_column(inputs)
 
-
-def _dense(features: Any) -> NDArray[Any]:
-    return features.toarray() if sparse.issparse(features) else features
-
 # %% ../../nbs/data/dataset.ipynb #95ab30a2
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
@@ -150,7 +146,7 @@ class Dataset:
             pool = self.take(
                 rank_within(encode(self.subjects, "subjects").codes, np.random.default_rng(seed)) == 0
             )
-        X = _dense(pool.embedded()._features())
+        X = pool.embedded()._features()
         return resampled_tasks(X, pool.labels, pool.attributes, seed=seed, name=self.name, **grid)
 
     def group_names(self) -> pd.DataFrame:

@@ -53,7 +53,7 @@ class ArrayEncoder:
     backbone: the name or the torch module that embeds images, if there is one.
     grey_range: the values that are black and white in images of more than 8 bits, if training had any.
     scales: the `Scale` of each column that has one, by position.
-    remarks: what those did to the training rows, in words.
+    scaled_fates: what those did to the training rows, in words.
     """
 
     width: int
@@ -61,17 +61,15 @@ class ArrayEncoder:
     backbone: Any = None
     grey_range: GreyRange | None = None
     scales: dict[int, Scale] = field(default_factory=dict)
-    remarks: dict[int, list[str]] = field(default_factory=dict)
+    scaled_fates: dict[int, str] = field(default_factory=dict)
     names = None
 
     @classmethod
     def fit(cls, X: Features, backbone: Any = None) -> Self:
         """From what `check_matrix` gives."""
         scales = {} if sparse.issparse(X) or backbone is not None else fit_scales(X)
-        remarks = {j: scale_fate(scale, X[:, j].astype(float)) for j, scale in scales.items()}
-        return cls(
-            X.shape[1], "array", backbone, None, scales, {j: words for j, words in remarks.items() if words}
-        )
+        fates = {j: scale_fate(scale, X[:, j].astype(float)) for j, scale in scales.items()}
+        return cls(X.shape[1], "array", backbone, None, scales, fates)
 
     @classmethod
     def fit_images(cls, X: Any, backbone: Any, device: Any = None) -> tuple[Self, Features]:
@@ -89,7 +87,7 @@ class ArrayEncoder:
         if self.kind == "images":
             backbone = self.backbone if isinstance(self.backbone, str) else "your own backbone"
             return _images_fate(f"used: {self.width:,} features from {backbone}")
-        fates = ["; ".join(["used", *self.remarks.get(j, [])]) for j in range(self.width)]
+        fates = [self.scaled_fates.get(j, "used") for j in range(self.width)]
         return pd.DataFrame({"column": [str(j) for j in range(self.width)], "kind": "number", "fate": fates})
 
     def transform(self, X: Any, *, name: str = "X", owner: str = "the model", device: Any = None) -> Features:
@@ -117,7 +115,7 @@ class ArrayEncoder:
             from chameleon.backbones.weights import backbone_state
 
             arrays, backbone = backbone_state(load_backbone(backbone), "frozen.")
-        scales = [[j, asdict(scale), self.remarks.get(j, [])] for j, scale in self.scales.items()]
+        scales = [[j, asdict(scale), self.scaled_fates[j]] for j, scale in self.scales.items()]
         header = {"kind": self.kind, "width": self.width, "backbone": backbone, "grey_range": self.grey_range}
         return arrays, header | {"scales": scales}
 
@@ -133,9 +131,9 @@ class ArrayEncoder:
             }
             backbone = backbone_from_state(weights, backbone, own)
         scales = {j: Scale(**scale) for j, scale, _ in header["scales"]}
-        remarks = {j: words for j, _, words in header["scales"]}
+        fates = {j: fate for j, _, fate in header["scales"]}
         grey_range = header.get("grey_range") and tuple(header["grey_range"])
-        return cls(header["width"], header["kind"], backbone, grey_range, scales, remarks)
+        return cls(header["width"], header["kind"], backbone, grey_range, scales, fates)
 
 
 def _images_fate(fate: str) -> pd.DataFrame:

@@ -7,6 +7,7 @@ __all__ = ['MAX_DENSE_INDICATORS', 'COLUMN_TYPES', 'as_frame', 'TableEncoder']
 
 # %% ../../nbs/encoders/tables.ipynb #21443705
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields, replace
@@ -21,12 +22,14 @@ from ..backbones.sources import are_image_names
 from ..checks import IntArray, encode_subjects, to_numpy
 from .base import Arrays, Features, check_width
 from .columns import Categories, Column, Numbers, Text, Unused, is_free_text, read_values
-from .scales import Scale, columns_to_examine
+from .scales import Scale, columns_to_examine, only_rounding
+from .words import LEAST_OWNERS
 from ..sheets.cells import Cells, Conventions
 from ..sheets.reading import is_table_file, read_sheet
 from ..sheets.sheet import Sheet, is_table, sheet_of
 
 MAX_DENSE_INDICATORS = 256  # more 0/1 features than this, and than all others, are mostly zeros
+_CONSTANT = Unused("constant", "not used: it hardly varies, or not at all")
 COLUMN_TYPES: dict[str, Any] = {kind.__name__: kind for kind in (Numbers, Categories, Text, Unused)}
 
 # %% ../../nbs/encoders/tables.ipynb #0b3ed24e
@@ -68,29 +71,37 @@ def _names_subjects(cells: Cells, subjects: Cells | None) -> bool:
     return [text.lstrip("0") for text in cells.texts] == [text.lstrip("0") for text in subjects.texts]
 
 
+def _are_identifiers(cells: Cells) -> bool:
+    """Whether all cells differ, and each is one run of plain characters with a digit in it."""
+    all_differ = len(cells.texts) == len(cells.array)
+    return all_differ and all(re.fullmatch(r"(?=\D*\d)[\w.-]+", text, re.ASCII) for text in cells.texts)
+
+
 def _text_plan(cells: Cells, owners: IntArray, backbone: str | None, device: Any) -> Column:
     if are_image_names([text for text in cells.texts[:20] if text]):
         raise ValueError(
             f"Column {cells.name!r} names image files, and a model reads either images or a table. "
             "Pass that column alone, drop it, or put the columns of embed(paths) in its place."
         )
+    if len(cells.array) - cells.counts.max() < LEAST_OWNERS and len(cells.array) > LEAST_OWNERS:
+        return _CONSTANT
     plan = Text.fit(cells, owners, backbone, device) if is_free_text(cells) else Categories.fit(cells, owners)
-    if plan.width == 0:
-        return Unused("identifier", "not used: no value occurs in two rows or subjects")
-    if len(cells.texts) == 1:
-        return Unused("constant", "not used: it has one value")
-    return plan
+    return plan if plan.width else Unused("identifier", "not used: no value occurs in two rows or subjects")
 
 
-def _number_plans(columns: list[Cells], conventions: Conventions) -> dict[str, Numbers]:
+def _number_plans(columns: list[Cells], conventions: Conventions) -> dict[str, Column]:
     read = [read_values(cells, cells.kind, conventions) for cells in columns]
-    low = np.array([np.fmin.reduce(values) for values, _ in read])
-    high = np.array([np.fmax.reduce(values) for values, _ in read])
-    examined = set(columns_to_examine(low, high).tolist())
-    return {
-        cells.name: Numbers.fit(cells.kind, values, int(strays.sum()), scaled=j in examined)
-        for j, (cells, (values, strays)) in enumerate(zip(columns, read, strict=True))
-    }
+    low = np.nan_to_num([np.fmin.reduce(values) for values, _ in read])
+    high = np.nan_to_num([np.fmax.reduce(values) for values, _ in read])
+    examined, has_one_value = set(columns_to_examine(low, high).tolist()), only_rounding(low, high)
+    plans: dict[str, Column] = {}
+    for j, (cells, (values, strays)) in enumerate(zip(columns, read, strict=True)):
+        empty = np.isnan(values)
+        if has_one_value[j] and (empty.all() or not empty.any()):
+            plans[cells.name] = _CONSTANT
+        else:
+            plans[cells.name] = Numbers.fit(cells.kind, values, int(strays.sum()), scaled=j in examined)
+    return plans
 
 
 def _is_mostly_zeros(plans: list[Column]) -> bool:
@@ -131,15 +142,12 @@ class TableEncoder:
             }
             rest = [cells for cells in columns if cells.name not in plans]
             conventions = sheet.conventions(rest)
-            numeric = [cells for cells in rest if cells.kind != "text"]
-            numbers = _number_plans(numeric, conventions)
+            plans |= _number_plans([cells for cells in rest if cells.kind != "text"], conventions)
             plans |= {c.name: _text_plan(c, owners, backbone, device) for c in rest if c.kind == "text"}
-            is_sparse = _is_mostly_zeros([*plans.values(), *numbers.values()])
-            for cells in numeric:
-                plan = numbers[cells.name]
-                if is_sparse:
-                    plan = plan.standardised(read_values(cells, plan.kind, conventions)[0])
-                plans[cells.name] = plan
+        is_sparse = _is_mostly_zeros(list(plans.values()))
+        for cells in rest:
+            if is_sparse and isinstance(plan := plans[cells.name], Numbers):
+                plans[cells.name] = plan.standardised(read_values(cells, plan.kind, conventions)[0])
         return cls({name: plans[name] for name in sheet.columns}, conventions, is_sparse)._checked(backbone)
 
     @classmethod
@@ -148,10 +156,11 @@ class TableEncoder:
     ) -> Self:
         """The schema of one column of strings, which are read as text even if they are short."""
         [array] = sheet_of(as_frame(texts)).columns.values()
-        plan = Text.fit(_cells("text", array), _owners(subjects, len(array))[0], backbone, device)
-        if plan.width == 0:
+        cells = _cells("text", array)
+        plan = Text.fit(cells, _owners(subjects, len(array))[0], backbone, device)
+        if plan.width == 0 or (backbone is None and _are_identifiers(cells)):
             raise ValueError(
-                "X holds strings, but no word tells any two of them from the rest. "
+                "X holds strings that look like identifiers, or that share no word. "
                 "If they name images, give the files' whole paths, with their endings."
             )
         return cls({"text": plan}, Conventions(), _is_mostly_zeros([plan]), named=False, kind="text")

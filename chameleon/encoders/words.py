@@ -78,13 +78,14 @@ class Vocabulary:
 
     @classmethod
     def fit(cls, texts: Sequence[str], owners: IntArray) -> Self:
-        """`owners` numbers the subject of each text. A term that every one of them has is left out."""
+        """`owners` numbers the subject of each text. A term that every text has is left out."""
         places, hashes = _terms(texts)
         codes, terms = pd.factorize(hashes)
-        counts = count_owners(codes, owners[places], max(1, len(terms)))
-        n_owners = len(pd.unique(owners))
-        kept = commonest(np.where(counts < n_owners, counts, 0), MAX_TERMS)
-        return cls(terms[kept], (1 + np.log((1 + n_owners) / (1 + counts[kept]))).astype(np.float32))
+        n_terms = max(1, len(terms))
+        counts = count_owners(codes, places, n_terms)
+        is_useful = (count_owners(codes, owners[places], n_terms) >= LEAST_OWNERS) & (counts < len(texts))
+        kept = commonest(counts * is_useful, MAX_TERMS)
+        return cls(terms[kept], (1 + np.log((1 + len(texts)) / (1 + counts[kept]))).astype(np.float32))
 
     def transform(self, texts: Sequence[str]) -> sparse.csr_array:
         """Weights (texts, terms). A row has length one, or zero if none of its terms is known."""

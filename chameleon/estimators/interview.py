@@ -22,8 +22,7 @@ from ..backbones.cache import content_key
 from ..backbones.images import open_image
 from ..backbones.sources import check_images
 from ..encoders.arrays import check_matrix
-from ..encoders.inputs import _table_in as table_in
-from ..encoders.inputs import input_kind
+from ..encoders.inputs import input_kind, table_in
 from ..progress import in_notebook
 from ..storage import digest
 from ..values import values_from_json, values_to_json

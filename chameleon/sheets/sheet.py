@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -77,9 +78,11 @@ class Sheet:
 
     def conventions(self, columns: Iterable[Cells], learnt: Conventions | None = None) -> Conventions:
         """What is stated, or else what `columns` show, or else what was `learnt` from an earlier table."""
-        known = self.stated.backed_by(shown_conventions(columns)).backed_by(learnt or Conventions())
         # Countries with a decimal comma separate their cells with something else.
-        return known.backed_by(Conventions(decimal="." if self.separator in (",", None) else None))
+        implied = Conventions(decimal="." if self.separator == "," else None)
+        default = Conventions(decimal="." if self.separator is None else None)
+        sources = [self.stated, shown_conventions(columns), implied, learnt or Conventions(), default]
+        return reduce(Conventions.backed_by, sources)
 
     def frame(self, names: Iterable[str], verbatim: Sequence[str] = ()) -> pd.DataFrame:
         """Columns as numbers, dates and text. Those in `verbatim` are categories, as they are written."""

@@ -208,6 +208,13 @@ def test_joined_files_lose_their_second_header_and_their_full_stops(load):
     assert data.labels.tolist() == ["low", "high"] * 2
 
 
+def test_cells_of_many_lines_and_a_file_of_one_column(load):
+    letter = "Dear all,\n" + "more; and more\n" * 300 + "Yours"
+    table = pd.DataFrame({"letter": letter, "y": [0, 1], "n": 2})
+    assert load(table.to_csv(index=False), "y").inputs["letter"].tolist() == [letter] * 2
+    assert load("note\nhot; dry\ncold\nwet\nmild\n", None).inputs["note"][0] == "hot; dry"
+
+
 def test_new_rows_need_no_label_and_keep_their_codes(load):
     data = load('pay,ward\n"$1,200",01\n$300,02\n', None)
     assert data.labels is None and repr(data).startswith("table: 2 rows")
@@ -224,10 +231,13 @@ def test_a_workbook_is_read_from_the_worksheet_that_names_the_columns(load):
     notes = pd.DataFrame({"note": ["Exported in 2024"]})
     assert_clean(load(workbook(notes=notes, rows=CLEAN), name="table.xlsx"))
     days = pd.to_datetime(["2024-02-01 00:00", "2024-02-03 13:05"], utc=True)
-    table = pd.DataFrame({"day": days.tz_localize(None), "ward": ["01", "02"], "x": [1.234, 2], "y": [True, False]})
+    table = pd.DataFrame(
+        {"day": days.tz_localize(None), "ward": ["01", "02"], "x": [1.234, 2], "y": [True, False]}
+    )
     data = load(workbook(rows=table), "y", name="table.xlsx")
     assert data.inputs.to_dict("list") == {"day": days.tolist(), "ward": ["01", "02"], "x": [1.234, 2]}
     assert data.labels.tolist() == [True, False]
+    assert load(workbook(rows=table.assign(z="3,5")), "y", name="table.xlsx").inputs["x"][0] == 1.234
     with pytest.raises(ValueError, match=r"worksheets \['train', 'test'\]"):
         load(workbook(train=CLEAN, test=CLEAN), name="table.xlsx")
 

@@ -26,7 +26,7 @@ def test_an_ordinary_array_is_not_even_copied(kind):
     X = ORDINARY[kind]
     encoder, features = fit_encoder(X)
     assert features is X and encoder.transform(X) is X
-    assert (fit_encoder(pd.DataFrame(X))[1] == X).all()
+    assert np.array_equal(fit_encoder(pd.DataFrame(X))[1], X[:, np.ptp(X, axis=0) > 0])
 
 
 @pytest.mark.parametrize("width", [4, 200])
@@ -39,7 +39,7 @@ def test_extreme_cells_are_drawn_in_and_keep_their_order(width, wrap):
     assert np.abs(features[:, 1]).max() < 6
     assert (features[:, 1].argsort() == X[:, 1].argsort()).all()
     assert (features[3:] == X[3:]).mean() > 0.999
-    assert "extreme cells" in encoder.fates()["fate"][1]
+    assert "extreme cells drawn in" in encoder.fates()["fate"][1]
     assert (encoder_from_state(*encoder.state()).transform(wrap(X)) == features).all()
 
 
@@ -62,8 +62,8 @@ def test_a_column_that_is_constant_but_for_rounding_is_constant(width, dtype):
     total = (shares / shares.sum(axis=1, keepdims=True)).sum(axis=1)
     assert np.ptp(total) > 0
     X = np.c_[shares, total]
-    for given in (X, pd.DataFrame(X.astype(float))):
-        assert np.ptp(fit_encoder(given)[1][:, -1]) == 0
+    assert np.ptp(fit_encoder(X)[1][:, -1]) == 0
+    assert np.array_equal(fit_encoder(pd.DataFrame(X.astype(float)))[1], shares)
 
 
 def test_timestamps_keep_their_digits_even_in_float32():

@@ -67,7 +67,10 @@ def test_a_stray_among_numbers_is_an_empty_cell(stray):
         DAYS.dt.to_period("D"),
         DAYS.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
         DAYS.astype(str),
-        *[DAYS.dt.strftime(form) for form in ("%m/%d/%y", "%d/%m/%Y %H:%M", "%d-%b-%y", "%d.%m.%Y", "%B %d, %Y")],
+        *[
+            DAYS.dt.strftime(form)
+            for form in ("%m/%d/%y", "%d/%m/%Y %H:%M", "%d-%b-%y", "%d.%m.%Y", "%B %d, %Y")
+        ],
     ],
 )
 def test_dates_in_any_form_are_seconds(written):
@@ -185,6 +188,8 @@ def test_a_new_file_is_read_with_the_conventions_of_the_training_file(tmp_path):
     encoder, _ = fit_encoder(ch.load_table(tmp_path / "old.csv", "y").take(np.arange(6)).inputs)
     expected = [[pd.Timestamp("2024-02-01").timestamp(), 1200, 1, 0, 0]]
     assert encoder_from_state(*encoder.state()).transform(tmp_path / "new.csv").tolist() == expected
+    (tmp_path / "commas.csv").write_text("ward,day,pay\n1,2024-02-01,1.200\n")
+    assert encoder.transform(tmp_path / "commas.csv")[0, 1] == 1.2
 
 
 def test_unusable_inputs_are_refused_or_listed():
@@ -216,7 +221,9 @@ def test_the_stored_form_holds_no_value_word_or_extreme_of_the_rows():
     assert fate_of(table, "name", subjects=table["number"]).kind == "identifier"
     encoder, features = fit_encoder(table, subjects=table["name"])
     arrays, header = encoder.state()
-    stored = json.dumps(header, allow_nan=False).encode() + b"".join(array.tobytes() for array in arrays.values())
+    stored = json.dumps(header, allow_nan=False).encode() + b"".join(
+        array.tobytes() for array in arrays.values()
+    )
     for secret in ("ndersen", "nurse", "syndrome", "98765", str(VALUES.max()), str(VALUES.min())):
         assert secret.encode() not in stored
     assert (encoder_from_state(arrays, json.loads(json.dumps(header))).transform(table) == features).all()

@@ -27,7 +27,8 @@ def sample(seed, n=2400):
             "weight": np.where(rng.random(n) < 0.1, np.nan, rng.normal(70 + 3 * y, 9).round(1)),
             "ward": np.array(["01", "02", "A1", "B2"])[(y + rng.integers(3, size=n)) % 4],
             "smokes": rng.random(n) < 0.3 + 0.3 * y,
-            "seen": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(700, size=n) + 99 * y, unit="D"),
+            "seen": pd.Timestamp("2020-01-01")
+            + pd.to_timedelta(rng.integers(700, size=n) + 99 * y, unit="D"),
         }
     )
     return table, y, a
@@ -59,7 +60,9 @@ CHANGES = {
     "polars": lambda table, _: pl.from_pandas(table),
     "arrow": lambda table, _: pa.Table.from_pandas(table),
     "csv": through_csv,
-    "european csv": lambda table, folder: through_csv(table, folder, sep=";", decimal=",", date_format="%d/%m/%y"),
+    "european csv": lambda table, folder: through_csv(
+        table, folder, sep=";", decimal=",", date_format="%d/%m/%y"
+    ),
     "load_table": lambda table, folder: ch.load_table(through_csv(table, folder)).inputs,
     "read_csv": lambda table, folder: pd.read_csv(through_csv(table, folder, index=False)),
 }

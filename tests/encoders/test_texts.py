@@ -22,7 +22,9 @@ def test_the_weights_are_those_of_scikit_learn():
     np.testing.assert_allclose((ours @ ours.T).toarray(), (theirs @ theirs.T).toarray(), atol=1e-6)
 
 
-@pytest.mark.parametrize("column", [tuple, np.array, pd.Series, pl.Series, pa.array, lambda x: pd.DataFrame({"note": x})])
+@pytest.mark.parametrize(
+    "column", [tuple, np.array, pd.Series, pl.Series, pa.array, lambda x: pd.DataFrame({"note": x})]
+)
 def test_any_column_of_strings_is_text(column):
     encoder, features = fit_encoder(TEXTS)
     assert encoder.kind == "text"
@@ -51,10 +53,19 @@ def test_case_punctuation_and_scripts_without_spaces():
         encoder.transform("good food")
 
 
-@pytest.mark.parametrize("pattern", ["gone/{}.jpg", "{}.PNG", "my scans/{}.png", "scans/{}", "C:\\scans\\{}", "ISIC_{}", "img-{}"])
+@pytest.mark.parametrize(
+    "pattern",
+    ["gone/{}.jpg", "{}.PNG", "my scans/{}.png", "scans/{}", "C:\\scans\\{}", "ISIC_{}", "img-{0}-{1}.nii"],
+)
 def test_names_of_missing_images_never_become_text(pattern):
     with pytest.raises((FileNotFoundError, ValueError), match=r"is missing|name images"):
-        fit_encoder([pattern.format(i) for i in range(30)])
+        fit_encoder([pattern.format(i, i % 2) for i in range(30)])
+
+
+def test_a_word_is_kept_if_all_subjects_use_it_but_not_if_only_one_does():
+    texts = ["good soup", "bad soup", "Zanzibar good", "Zanzibar bad", "good", "bad"]
+    encoder, _ = fit_encoder(texts, subjects=[0, 0, 1, 1, 2, 2])
+    assert encoder.transform(["good", "bad", "Zanzibar soup"]).tolist() == [[1, 0], [0, 1], [0, 0]]
 
 
 def test_a_text_that_mentions_an_image_is_text():
