@@ -50,10 +50,19 @@ def write_celeba(path: Path) -> None:
     path.write_text("\n".join([str(len(rows)), " ".join(ATTRIBUTES), *rows]))
 
 
-def write_features(path: Path) -> None:
-    values = np.random.default_rng(0).normal(size=(1_000, 512)).astype(np.float32)
+def write_repeated(path: Path, values: Any) -> None:
     header, rows = pd.DataFrame(values).assign(y=np.arange(1_000) % 2).to_csv(index=False).split("\n", 1)
     path.write_text(f"{header}\n{rows * 20}")
+
+
+def write_features(path: Path) -> None:
+    write_repeated(path, np.random.default_rng(0).normal(size=(1_000, 512)).astype(np.float32))
+
+
+def write_pixels(path: Path) -> None:
+    rng = np.random.default_rng(0)
+    values = rng.integers(256, size=(1_000, 784)) * (rng.random((1_000, 784)) < 0.2)
+    write_repeated(path, values)
 
 
 def parse_json(path: Path) -> Any:
@@ -80,6 +89,7 @@ def main() -> None:
             partial(pd.read_csv, sep=r"\s+", header=1),
         ),
         "20,000 × 512 features, beside pandas": (write_features, partial(load_table, label="y"), pd.read_csv),
+        "20,000 × 784 pixels, beside pandas": (write_pixels, partial(load_table, label="y"), pd.read_csv),
     }
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "file")

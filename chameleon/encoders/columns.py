@@ -15,7 +15,6 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from ..backbones.sentences import embed_texts
 from ..checks import BoolArray, FloatArray, IntArray
 from .base import counted, later_device
 from .scales import CONSTANT, Scale, fit_scale, scale_fate
@@ -178,6 +177,12 @@ def is_free_text(cells: Cells) -> bool:
     return bool(words >= SENTENCE_WORDS or (words >= PHRASE_WORDS and seldom_repeats))
 
 
+def _embeddings(cells: Cells, backbone: str, device: Any) -> FloatArray:
+    from chameleon.backbones.sentences import embed_texts
+
+    return embed_texts(cells.texts, backbone, device=device)
+
+
 @dataclass(frozen=True, eq=False)
 class Text:
     """A column of free text: the `Vocabulary` of `terms` and `idf`, then `embedded` features from `backbone`."""
@@ -192,7 +197,7 @@ class Text:
     def fit(cls, cells: Cells, owners: IntArray, backbone: str | None = None, device: Any = None) -> Self:
         """`owners` numbers the subject of each row."""
         vocabulary = Vocabulary.fit([cells.texts[code] for code in cells.codes], owners)
-        embedded = embed_texts(cells.texts, backbone, device=device).shape[1] if backbone else 0
+        embedded = _embeddings(cells, backbone, device).shape[1] if backbone else 0
         return cls(vocabulary.terms, vocabulary.idf, backbone, embedded)
 
     @property
@@ -207,8 +212,7 @@ class Text:
     def transform(self, cells: Cells, conventions: Conventions, device: Any = None) -> sparse.csr_array:
         features = Vocabulary(self.terms, self.idf).transform(cells.texts)
         if self.backbone:
-            device = later_device(device)
-            embeddings = sparse.csr_array(embed_texts(cells.texts, self.backbone, device=device))
+            embeddings = sparse.csr_array(_embeddings(cells, self.backbone, later_device(device)))
             features = sparse.hstack([features, embeddings], format="csr")
         return features[cells.codes]
 

@@ -6,20 +6,16 @@
 __all__ = ['DEFAULT_BACKBONE', 'table_in', 'input_kind', 'fit_encoder', 'encoder_from_state', 'upgraded_header']
 
 # %% ../../nbs/encoders/inputs.ipynb #ad019248
-import itertools
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..backbones.catalog import backbone_name
-from ..backbones.sentences import is_sentence_model
-from ..backbones.sources import SAMPLE, are_images
-from .arrays import ArrayEncoder, PixelEncoder, check_matrix
 from .base import Arrays, Encoder, Features
 from .scales import apply_scales
 from .tables import TableEncoder, as_frame
+from ..sheets.cells import SAMPLE
 from ..sheets.reading import is_table_file, read_sheet
 from ..sheets.sheet import Sheet, is_table, sheet_of
 
@@ -40,7 +36,7 @@ def _is_nameless_table(X: Any) -> bool:
     """Whether rows without column names hold more than finite numbers: masked cells, or words."""
     if isinstance(X, np.ndarray):
         return X.ndim == 2 and (np.ma.is_masked(X) or (X.dtype.kind in "OUT" and _has_strings(X.flat)))
-    rows = itertools.islice(X, SAMPLE) if isinstance(X, list | tuple) else ()
+    rows = X[:SAMPLE] if isinstance(X, list | tuple) else ()
     return any(isinstance(row, list | tuple) and _has_strings(row) for row in rows)
 
 
@@ -54,6 +50,8 @@ def table_in(X: Any) -> Sheet:
 
 def input_kind(X: Any) -> str:
     """What `X` is: "table", "images", "text" or "array"."""
+    from chameleon.backbones.sources import are_images
+
     if sparse.issparse(X):
         return "array"
     if is_table_file(X):
@@ -65,10 +63,15 @@ def input_kind(X: Any) -> str:
     return "text" if _are_texts(X) else "array"
 
 # %% ../../nbs/encoders/inputs.ipynb #695ac67d
-def _check_backbone(backbone: Any, kind: str) -> None:
-    if backbone is None or is_sentence_model(backbone) == (kind in ("table", "text")):
-        return
-    if is_sentence_model(backbone):
+def _checked_backbone(backbone: Any, kind: str) -> Any:
+    """The backbone as it is stored, if it can embed this kind of input."""
+    from chameleon.backbones.catalog import backbone_name
+    from chameleon.backbones.sentences import is_sentence_model
+
+    embeds_text = is_sentence_model(backbone)
+    if backbone is None or embeds_text == (kind in ("table", "text")):
+        return backbone_name(backbone) if isinstance(backbone, str) and not embeds_text else backbone
+    if embeds_text:
         raise ValueError(
             f"backbone={backbone!r} embeds text, but X holds {'images' if kind == 'images' else 'numbers'}."
         )
@@ -87,12 +90,12 @@ def fit_encoder(
     keep_images: leave images as they are, for a recipe that trains a network.
     subjects: the user's own value for each row. A column that repeats them is not used.
     """
+    from chameleon.encoders.arrays import ArrayEncoder, PixelEncoder, check_matrix
+
     if keep_images:
         return PixelEncoder(), PixelEncoder().transform(X, owner="This recipe")
     kind = input_kind(X)
-    _check_backbone(backbone, kind)
-    if isinstance(backbone, str) and not is_sentence_model(backbone):
-        backbone = backbone_name(backbone)
+    backbone = _checked_backbone(backbone, kind)
     if kind == "images":
         return ArrayEncoder.fit_images(X, DEFAULT_BACKBONE if backbone is None else backbone, device)
     if kind == "array":
@@ -109,11 +112,11 @@ def fit_encoder(
 # %% ../../nbs/encoders/inputs.ipynb #b83de956
 def encoder_from_state(arrays: Arrays, header: dict[str, Any], backbone: Any = None) -> Encoder:
     """The inverse of `Encoder.state`. `backbone` is a module like the user's own, if the model has one."""
-    if header["kind"] == "pixels":
-        return PixelEncoder()
     if header["kind"] in ("table", "text"):
         return TableEncoder.from_state(arrays, header)
-    return ArrayEncoder.from_state(arrays, header, backbone)
+    from chameleon.encoders.arrays import ArrayEncoder, PixelEncoder
+
+    return PixelEncoder() if header["kind"] == "pixels" else ArrayEncoder.from_state(arrays, header, backbone)
 
 
 def _upgraded_column(plan: dict[str, Any]) -> dict[str, Any]:

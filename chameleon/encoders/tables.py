@@ -18,7 +18,6 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from ..backbones.sources import are_image_names
 from ..checks import IntArray, encode_subjects, to_numpy
 from .base import Arrays, Features, check_width
 from .columns import Categories, Column, Numbers, Text, Unused, is_free_text, read_values
@@ -78,6 +77,8 @@ def _are_identifiers(cells: Cells) -> bool:
 
 
 def _text_plan(cells: Cells, owners: IntArray, backbone: str | None, device: Any) -> Column:
+    from chameleon.backbones.sources import are_image_names
+
     if are_image_names([text for text in cells.texts[:20] if text]):
         raise ValueError(
             f"Column {cells.name!r} names image files, and a model reads either images or a table. "

@@ -18,7 +18,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -143,6 +142,8 @@ def _as_utf8(content: bytes, encoding: str | None, source: str) -> bytes:
     if encoding is None and content.isascii():  # nothing to convert, and a large file is not copied
         return content
     if encoding is None:
+        import charset_normalizer
+
         # Any bytes are Windows-1252, so the strictest encoding that fits wins, not the likeliest.
         matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=np.inf)
         fitting = {name for match in matches for name in match.could_be_from_charset}

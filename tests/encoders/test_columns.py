@@ -268,12 +268,15 @@ def test_your_own_backbone_is_stored_and_opens_from_format_1():
         np.testing.assert_allclose(encoder_from_state(arrays, stored, network()).transform(pixels), features)
 
 
-def test_tables_and_texts_need_no_torch():
-    script = (
-        "import sys; from chameleon.encoders.inputs import fit_encoder;"
-        "fit_encoder({'x': ['1', '2', '3'], 'note': ['a b c d e', 'a b c d e f', 'g h i j k']});"
-        "assert not {'torch', 'timm', 'numba', 'matplotlib'} & set(sys.modules)"
-    )
+def test_a_stored_schema_needs_neither_torch_nor_pillow():
+    script = f"""
+import sys
+from chameleon.encoders.inputs import encoder_from_state, fit_encoder
+encoder_from_state(*{fit_encoder({"x": [1, 2]})[0].state()}).transform({{"x": "3"}})
+assert "PIL" not in sys.modules
+fit_encoder({{"note": ["a b c d e", "a b c d e f", "g h i j k"]}})
+assert not {{"torch", "timm", "numba", "matplotlib"}} & set(sys.modules)
+"""
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
