@@ -64,7 +64,9 @@ class Inferrer(BaseEstimator):
     def _groups(self, encoded: Encoded, seed: int) -> Groups:
         self._check(encoded)
         rows = encoded.split.train
-        if too_few(rows) or (rows.subjects is not None and len(np.unique(rows.subjects)) < FEWEST_ROWS):
+        if too_few(rows.by_class()) or (
+            rows.subjects is not None and len(np.unique(rows.subjects)) < FEWEST_ROWS
+        ):
             return Groups.none(rows, "Too few rows or subjects to infer attributes")
         if rows.n_classes > MOST_CLASSES:
             return Groups.none(rows, f"Attributes are inferred for at most {MOST_CLASSES} classes")
