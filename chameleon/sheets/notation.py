@@ -13,6 +13,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,7 +21,9 @@ _NUMBER = {
     ".": r"(?i)^[-+]?((\d+|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?|\.\d+|inf(inity)?)(e[-+]?\d+)?%?$",
     ",": r"(?i)^[-+]?((\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d*)?|,\d+|inf(inity)?)(e[-+]?\d+)?%?$",
 }
-_DECORATED = r"^[^a-zA-Z]*[$(\x{80}-\x{10ffff}][^a-zA-Z]*$|\d( +%|-)$"
+_DECORATED = r"^[^a-zA-Z]*[$(\x{80}-\x{10ffff}][^a-zA-Z]*$|\d( +%|-)$|\d days "
+_DURATION = re.compile(r"-?\d+ days \+?\d\d:\d\d:\d\d(\.\d+)?")
+_PERIOD = re.compile(r"(\d{4})Q([1-4])|(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d")
 _YEAR_FIRST = r"\d{4}-\d\d|\d{4}[-/.]\d\d?[-/.]\d\d?"
 _DOTTED = r"\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"  # 1.2.10 is a version
 _YEAR_LAST = r"\w{1,9}[-/ ]\w{1,9},?[-/ ](?:\d{4}|\d\d)"
@@ -29,6 +32,8 @@ CENTURY_TURN = 50  # a year of two digits lies between 1950 and 2049
 
 # %% ../../nbs/sheets/notation.ipynb #a3469a5b
 def _undecorated(text: str) -> str:
+    if _DURATION.fullmatch(text):
+        return str(pd.Timedelta(text).total_seconds())
     text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'")
     text = re.sub(r"\s*[$€£¥₹]\s*|\s+(?=%$)", "", text)
     return re.sub(r"^\((.+)\)$|^([\d., ]+)-$", r"-\1\2", text)
@@ -65,6 +70,8 @@ def _day(text: str, day_first: bool) -> datetime | None:
 
 
 def _moment(text: str | None, day_first: bool) -> datetime | None:
+    if period := _PERIOD.fullmatch(text or ""):
+        text = period[3] or f"{period[1]}-{3 * int(period[2]) - 2:02}"
     if text is None or not (match := _MOMENT.fullmatch(text)):
         return None
     with suppress(ValueError):

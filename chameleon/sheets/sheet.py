@@ -114,12 +114,10 @@ def is_table(X: Any) -> bool:
 def _from_pandas(column: pd.Series) -> Any:
     if column.dtype == object:
         column = column.infer_objects()
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    if not is_categorical and not isinstance(column.dtype, pd.IntervalDtype):
+    if not is_categorical and not isinstance(column.dtype, pd.IntervalDtype | pd.PeriodDtype):
         with suppress(pa.ArrowException, OverflowError):
             return pa.array(column, from_pandas=True)
     try:

@@ -78,6 +78,18 @@ def test_dates_in_any_form_are_seconds(written):
     assert features_of(DAYS, written)[:, 0].tolist() == SECONDS.tolist()
 
 
+@pytest.mark.parametrize("length", ["M", "Q", "W", "h"])
+def test_a_period_is_its_start(length):
+    periods = DAYS.dt.to_period(length)
+    assert (features_of(periods) == features_of(periods.dt.start_time)).all()
+
+
+def test_durations_are_seconds_also_as_text():
+    waits = DAYS - DAYS[0]
+    for written in (waits, waits.map(str)):
+        assert features_of(written)[:, 0].tolist() == (SECONDS - SECONDS[0]).tolist()
+
+
 def test_later_dates_are_left_alone_and_the_year_9999_is_drawn_in():
     assert features_of(DAYS, ["2090-01-01"])[0, 0] == pd.Timestamp("2090-01-01").timestamp()
     features = features_of([*DAYS.astype(str), "9999-12-31"])[:, 0]
