@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from fairlearn.metrics import MetricFrame
+from lightgbm import LGBMClassifier
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
@@ -62,6 +63,7 @@ def cases(given: Inputs) -> dict[str, tuple[Job, Job | None]]:
     frame = partial(
         MetricFrame, metrics=accuracy_score, y_true=y, y_pred=guess, sensitive_features=np.c_[y, a]
     )
+    narrow, unseen = X[:, :30], given.halves[1]
     logistic: Job = partial(LogisticRegression().fit, X, y)
 
     def tuned(recipe: Any) -> Any:
@@ -93,6 +95,18 @@ def cases(given: Inputs) -> dict[str, tuple[Job, Job | None]]:
         "RobustClassifier": (lambda: ch.RobustClassifier("erm").fit(X, y, a), logistic),
         "Chameleon": (lambda: ch.Chameleon(random_state=0).fit(X, y, a), None),
         "Chameleon, no attributes": (lambda: ch.Chameleon(random_state=0).fit(X, y), None),
+        "Trees": (
+            lambda: ch.RobustClassifier("reweight", recipe=ch.Trees(), random_state=0).fit(narrow, y, a),
+            lambda: LGBMClassifier(n_jobs=0, verbosity=-1).fit(
+                narrow, y, sample_weight=1 / given.rows.group_size
+            ),
+        ),
+        "repair": (lambda: ch.repair(model, unseen.X, unseen.y, unseen.a), None),
+        "Ask": (lambda: ch.Ask(answer=lambda positions: a[positions], random_state=0).fit(X, y), None),
+        "report": (
+            lambda: ch.report(table, label="y", attribute="a").save(given.folder / "report.html"),
+            None,
+        ),
         "DISK": (lambda: ch.DISK(random_state=0).fit(X, y, held.X, held.y), logistic),
         "DISK, no y_val": (lambda: ch.DISK(random_state=0).fit(X, y, held.X), logistic),
         "Clusters": (lambda: ch.Clusters(random_state=0).fit(X, y), None),

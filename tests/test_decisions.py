@@ -85,6 +85,16 @@ def test_minimax_serves_many_classes_and_values(counts, recipe):
     assert robust > plain + 0.02
 
 
+def test_hundreds_of_groups_cost_no_trees_of_their_own(monkeypatch):
+    grown, grow = [], ch.Trees.grow
+    monkeypatch.setattr(
+        ch.Trees, "grow", lambda self, problem, *rest: grown.append(problem) or grow(self, problem, *rest)
+    )
+    X, y, _ = CURVED
+    model = ch.RobustClassifier("minimax", recipe="trees", random_state=0).fit(X, y, np.arange(len(y)) % 60)
+    assert {problem.rows.n_classes for problem in grown} == {2} and model.score(*CURVED_TEST[:2]) > 0.7
+
+
 def test_chameleon_takes_trees_for_a_curved_signal_and_says_why(curved):
     assert (curved.recipe_, curved.algorithm_) == ("trees", "minimax") and worst(curved, *CURVED_TEST) > 0.82
     assert "Trees were tried" in " ".join(curved.notes_)

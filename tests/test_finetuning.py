@@ -199,7 +199,9 @@ def test_a_failed_run_says_what_to_change_and_can_go_on(failure, kind, advice, m
         recipe.train(Split(rows), 0, CPU)
     (path,) = (tmp_path / "cache/checkpoints").iterdir()
     assert repr(str(path)) in str(caught.value)
-    history = replace(recipe, batch_size=8, learning_rate=1e-4, resume=path).train(Split(rows), 0, CPU).history
+    history = (
+        replace(recipe, batch_size=8, learning_rate=1e-4, resume=path).train(Split(rows), 0, CPU).history
+    )
     assert len(history) == 20 and history["loss"].tolist()[:8] == Checkpoint.load(path).losses
     with pytest.raises(ValueError, match="other rows"):
         replace(recipe, resume=path).train(Split(make_images(AWKWARD, seed=1)), 0, CPU)
@@ -244,7 +246,10 @@ def test_fits_in_threads_equal_fits_in_turn():
 
 
 def test_a_checkpoint_tells_torch_data_sets_apart(tmp_path):
-    rows, schedule = make_rows([[20], [20]], signal=4), Schedule(steps=30, learning_rate=0.1, checkpoints=tmp_path)
+    rows, schedule = (
+        make_rows([[20], [20]], signal=4),
+        Schedule(steps=30, learning_rate=0.1, checkpoints=tmp_path),
+    )
     for sign in (1, -1, 1):
         torch.manual_seed(0)
         network, X = nn.Linear(6, 2), sign * torch.tensor(rows.X)

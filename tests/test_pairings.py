@@ -68,7 +68,9 @@ def margin_gain(recipe, form):
     X, y, a = TRAIN
     X, ratios = form(np.c_[2 * y - 1 + 0.1 * X[:, 0], X[:, 1]]), []
     for algorithm in ("erm", "logit_correction"):
-        margins = ch.RobustClassifier(algorithm, recipe=recipe, random_state=0).fit(X, y, a).decision_function(X)
+        margins = (
+            ch.RobustClassifier(algorithm, recipe=recipe, random_state=0).fit(X, y, a).decision_function(X)
+        )
         margins *= 2 * y - 1
         ratios.append(margins[a != y].mean() / margins[a == y].mean())
     return ratios[1] - ratios[0]

@@ -18,9 +18,9 @@ from ..progress import progress
 from ..storage import PathLike
 
 if TYPE_CHECKING:
+    from chameleon.attributes.groups import Groups
     from chameleon.estimators.choosing import Choice, Finished
-    from chameleon.estimators.grouping import Groups
-    from chameleon.estimators.inference import Inferrer
+    from chameleon.estimators.inferrer import Inferrer
     from chameleon.estimators.inputs import Encoded
     from chameleon.estimators.ranking import Shortlist
     from chameleon.selectors.selector import Selector

@@ -14,11 +14,11 @@ import torch
 
 from ..algorithms.balancing import ClassBalanced
 from ..algorithms.paper import ERM
+from ..attributes.groups import Groups
 from ..decisions.calibration import Scored, calibrated, sharpness
 from ..decisions.tradeoff import Tradeoff
 from .caution import Correction, cautious
 from .checking import beats_chance, updated_regret, worst_group_estimate
-from .grouping import Groups
 from .ranking import Shortlist
 from .trials import Candidate, CrossValidation, Trials
 from ..rows import Rows, Split, Standing

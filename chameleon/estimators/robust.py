@@ -13,7 +13,7 @@ from .importances import importances
 
 if TYPE_CHECKING:
     from chameleon.algorithms.base import Algorithm
-    from chameleon.estimators.inference import Inferrer
+    from chameleon.estimators.inferrer import Inferrer
 
 # %% ../../nbs/estimators/robust.ipynb #b5d7930d
 class RobustClassifier(AdjustableClassifier):

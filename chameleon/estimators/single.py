@@ -16,11 +16,13 @@ import torch
 from ..algorithms.base import Algorithm, check_support, train
 from ..algorithms.minimax import Minimax
 from ..algorithms.registry import get_algorithm, get_recipe
+from ..attributes.groups import Groups
 from ..decisions.tradeoff import Tradeoff
 from ..devices import pick_device
 from .base import Seed, seed_from
-from .grouping import Groups, find_groups
-from .inference import Inferrer, get_inferrer
+from .grouping import find_groups
+from .inference import get_inferrer
+from .inferrer import Inferrer
 from .inputs import Encoded, encode
 from ..rows import Split
 from ..training.models import Model
