@@ -19,7 +19,8 @@ import chameleon as ch
 from benchmarks.plain import plain_fit
 from chameleon.algorithms.base import train
 from chameleon.algorithms.registry import get_algorithms
-from chameleon.linalg import Ridge, standardise
+from chameleon.linalg import Ridge
+from chameleon.standardising import standardise
 from chameleon.rows import Rows, Split
 from chameleon.training.batch import Batch
 from chameleon.training.converged import Converged
@@ -209,4 +210,24 @@ def test_a_column_that_is_constant_but_for_rounding_is_constant(dtype, form):
     parts = np.random.default_rng(0).random((500, 5)).astype(dtype)
     total = (parts / parts.sum(axis=1, keepdims=True)).sum(axis=1)
     assert np.ptp(total) > 0
-    assert standardise(form(np.c_[total, 1000 + parts[:, 0]])).variance.tolist() == [0, 1]
+    assert standardise(form(np.c_[total, 1000 + parts[:, 0]])).varying == 1
+
+
+@pytest.mark.parametrize("name", ["reweight", "groupdro", "ridge", "lda"])
+def test_a_fold_of_wide_rows_gives_the_model_of_its_own_rows(name):
+    rows, [algorithm] = make_rows([[230, 30], [25, 215]], 1000), get_algorithms(name)
+    rows.X[1] = rows.X[0]  # a copy makes the Gram matrix singular
+    fold, alone = rows.fold(np.ones(len(rows), bool)), rows.take(np.ones(len(rows), bool))
+    assert fold.standardised.Z.shape == (500, 500)
+    shared, own = (algorithm.fit(some, Converged(), 0, CPU) for some in (fold, alone))
+    unseen = make_rows([[20, 20], [20, 20]], 1000, seed=1).X
+    np.testing.assert_allclose(shared.logits(unseen), own.logits(unseen), atol=0.02, rtol=0.01)
+
+
+def test_the_rows_left_out_of_a_wide_fold_stay_unseen():
+    rng = np.random.default_rng(0)
+    rows = Rows(rng.normal(size=(600, 1200)), rng.integers(2, size=600), rng.integers(2, size=600), 2, 2)
+    kept = np.arange(600) % 3 > 0
+    for model in train(get_algorithms(["erm", "lda"]), [Split(rows.fold(kept))], Converged(), [0], CPU)[0]:
+        right = model.logits(rows.X).argmax(axis=1) == rows.y
+        assert right[kept].mean() > 0.9 and abs(right[~kept].mean() - 0.5) < 0.1

@@ -6,9 +6,11 @@
 __all__ = ['Degrees', 'degrees', 'dimension', 'availability']
 
 # %% ../../nbs/descriptors/paper.ipynb #a54a0915
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
+from sklearn.metrics import euclidean_distances
 
 from ..checks import FloatArray, IntArray
 from ..rows import Rows
@@ -30,12 +32,20 @@ def degrees(rows: Rows) -> Degrees:
 
 def dimension(rows: Rows) -> float:
     """The number of features: twice the paper's d on synthetic tasks."""
-    return float(rows.X[0].size)
+    return float(np.prod(rows.X.shape[1:]))
 
 # %% ../../nbs/descriptors/paper.ipynb #234a6d79
-def _spread(X: FloatArray, codes: IntArray) -> float:
-    parts = (X[codes == code].reshape(-1, X[0].size) for code in np.unique(codes))
-    return float(sum(np.linalg.norm(part - part.mean(axis=0), axis=1).mean() for part in parts))
+def _distances(X: Any) -> FloatArray:
+    """Of each row from the mean of the rows."""
+    if sparse.issparse(X):
+        return euclidean_distances(X, X.mean(axis=0)[None])
+    flat = X.reshape(len(X), -1)
+    deviations = flat - flat.mean(axis=0)
+    return np.sqrt(np.einsum("ij,ij->i", deviations, deviations))
+
+
+def _spread(X: Any, codes: IntArray) -> float:
+    return float(sum(_distances(X[codes == code]).mean() for code in np.unique(codes)))
 
 
 def availability(rows: Rows) -> float:

@@ -127,7 +127,7 @@ class CrossValidation(Trials):
         logits = np.zeros((len(candidates), len(self.sample), self.rows.n_classes), np.float32)
         for k in np.unique(self.fold[self.fold >= 0]):
             models, X = (
-                self._train(candidates, self.sample.take(self.fold != k)),
+                self._train(candidates, self.sample.fold(self.fold != k)),
                 self.sample.X[self.fold == k],
             )
             logits[:, self.fold == k] = [model.logits(X) for model in models]

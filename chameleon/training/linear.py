@@ -18,7 +18,7 @@ from .models import Blend, State
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from chameleon.linalg import Standardised
+    from chameleon.standardising import Standardised
 
 # %% ../../nbs/training/linear.ipynb #f3b0c1d9
 def n_outputs(n_classes: int) -> int:
@@ -36,7 +36,7 @@ class Linear:
     @classmethod
     def unscaled(cls, weight: "Tensor", bias: "Tensor", features: "Standardised") -> Self:
         """The model on raw features that equals `weight` and `bias` on standardised ones."""
-        raw = weight.numpy() * features.gain
+        raw = features.raw_weight(weight.numpy())
         return cls(raw, bias.numpy() - raw @ features.centre)
 
     def logits(self, X: Any) -> FloatArray:
