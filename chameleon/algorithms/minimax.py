@@ -84,7 +84,7 @@ def cross_fitted(fit: Callable[[Split], Model], rows: Rows, fold: IntArray) -> S
     with progress("Fitting folds", len(folds)) as bar:
         for k in folds:
             held = rows.take(fold == k)
-            models.append(fit(Split(rows.take(fold != k), held)))
+            models.append(fit(Split(rows.fold(fold != k), held)))
             parts.append(models[-1].logits(held.X))
             bar.update()
     if not models:  # no row can be spared
