@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from scipy import sparse
 
 import chameleon as ch
 
@@ -25,6 +27,15 @@ def test_a_split_that_lacks_a_class_keeps_the_codes():
     rows = data.rows("test")
     assert rows.counts.tolist() == [[0, 0], [0, 1]]
     assert rows.X.tolist() == [[2.0]], "the empty cell takes the training median"
+
+
+def test_texts_sparse_features_and_other_libraries_tables_are_inputs():
+    texts = ["good soup", "bad soup", "good", "bad"]
+    for inputs, width in [(texts, 3), (sparse.eye(4), 4), (pl.DataFrame({"x": [1, 2, 3, 5]}), 1)]:
+        data = ch.Dataset(inputs, [1, 0, 1, 0])
+        assert not data.holds_images and data.embedded() is data
+        assert len(data.take(np.arange(3))) == 3
+        assert data.rows().X.shape == (4, width)
 
 
 def test_a_missing_attribute_is_counted_apart_and_never_coded():
