@@ -70,10 +70,6 @@ class Groups:
         return cls.none(rows, "No minority was found", p_value=groups.p_value)
 
     @property
-    def attributes(self) -> IntArray:
-        return self.codes
-
-    @property
     def found(self) -> bool:
         return self.standing is not Standing.NONE
 
