@@ -26,7 +26,7 @@ from .features import open_npy, read_features
 from .greys import GreyRange, check_grey_range, find_grey_range
 from .images import UnreadableImage, check_readable, list_images, square_pixels
 from .sentences import embed_texts, is_sentence_model
-from ..checks import IntArray, T, check_count, lookup, to_numpy
+from ..checks import IntArray, T, brief, check_count, lookup, to_numpy
 from ..storage import PathLike, digest
 
 # Both are part of the cache key.
@@ -40,8 +40,22 @@ def _at_path(path: Path) -> Any:
     return list_images(path) if path.is_dir() else [path]
 
 
+def _checked(source: Any, row: int) -> Any:
+    if isinstance(source, str | os.PathLike):
+        return Path(source).expanduser() if str(source).startswith("~/") else source
+    if isinstance(source, Image.Image):
+        return source
+    pixels = to_numpy(source)
+    if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in [(), (1,), (3,), (4,)]:
+        found = f"{pixels.dtype} of shape {pixels.shape}" if pixels.ndim else brief(source)
+        raise ValueError(
+            f"Image {row} is {found}. Give paths, PIL images, or uint8 pixels of shape (height, width[, channels])."
+        )
+    return pixels
+
+
 def image_sources(images: Any) -> Any:
-    """A list of paths, PIL images or pixels; or an array of pixels or features."""
+    """A list of paths, PIL images or pixels; or a 2-D array of features."""
     if isinstance(images, str | os.PathLike):
         images = _at_path(Path(images).expanduser())
     if isinstance(images, pd.DataFrame) and images.shape[1] == 1:
@@ -53,18 +67,10 @@ def image_sources(images: Any) -> Any:
     sources = [images] if isinstance(images, Image.Image) else list(images)
     if not sources:
         raise ValueError("There are no images to embed.")
-    for row, source in enumerate(sources):
-        if isinstance(source, str | os.PathLike):
-            sources[row] = Path(source).expanduser() if str(source).startswith("~/") else source
-        if isinstance(source, str | os.PathLike | Image.Image):
-            continue
-        sources[row] = pixels = to_numpy(source)
-        if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in [(), (1,), (3,), (4,)]:
-            found = f"{pixels.dtype} of shape {pixels.shape}" if pixels.ndim else repr(source)
-            raise ValueError(
-                f"Image {row} is {found}. Give paths, PIL images, or uint8 pixels of shape (height, width[, channels])."
-            )
-    return sources
+    if isinstance(images, np.ndarray) and images.ndim > 2:
+        _checked(sources[0], 0)  # the others have its type and shape
+        return sources
+    return [_checked(source, row) for row, source in enumerate(sources)]
 
 # %% ../../nbs/backbones/embedding.ipynb #d81db64e
 def map_ahead(job: Callable[[Any], T], items: Iterable[Any], lead: int, workers: int) -> Iterator[T]:

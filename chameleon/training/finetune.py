@@ -20,7 +20,7 @@ from ..backbones.weights import as_arrays
 from ..checks import FloatArray
 from ..devices import seeded
 from ..folds import with_validation
-from ..rows import Rows, Split
+from ..rows import Split
 from ..storage import digest
 from .linear import Linear
 from .losses import Loss
