@@ -112,7 +112,7 @@ def a_slightly_different_camera_is_no_signal():
 
 
 def classes_that_look_alike_do_not_hide_the_signal():
-    rows, held = draw(SKEWED, spurious=5), draw(EVEN, spurious=5, seed=1)
+    rows, held = draw(SKEWED, spurious=5, seed=2), draw(EVEN, spurious=5, seed=9)
     rows = replace(rows, y=np.where(rows.y, 1 + np.arange(len(rows)) % 2, 0), n_classes=3)
     return validation_signal(Sample(rows, np.random.default_rng(0), held.X)).present
 
