@@ -67,15 +67,8 @@ def header_position(rows: Sequence[Sequence[str]], wanted: Iterable[str]) -> int
     return best
 
 # %% ../../nbs/sheets/reading.ipynb #c0d2499c
-def _may_be_padded(piece: Any) -> bool:
-    data = np.frombuffer(piece.buffers()[2] or b"", np.int8)
-    return bool(data.min(initial=127) <= ord(" "))  # as signed bytes, all that is not ASCII is negative
-
-
 def _trimmed(column: Any) -> Any:
     """Text without its padding, and null where nothing else is left."""
-    if not any(map(_may_be_padded, column.chunks)):
-        return column
     column = pc.utf8_trim(column, _PADDING)
     return pc.if_else(pc.equal(column, ""), None, column)
 
@@ -132,7 +125,7 @@ class _Top:
 
     def over(self, columns: list[Any], source: str) -> dict[str, Any]:
         """Text columns under their names."""
-        names, columns = self.names, [_trimmed(column) for column in columns]
+        names = self.names
         if len(names) == len(columns) - 1 and columns[-1].null_count < len(columns[-1]):
             names = ["", *names]  # R and CelebA write no name above the row names
         return _named(names, _data_rows(names, columns), source)
@@ -233,7 +226,7 @@ def _row_by_row(body: Any, width: int, separator: str, source: str) -> Any:
 
 
 def _parse(content: bytes, start: int, width: int, separator: str, source: str) -> list[Any]:
-    """Text columns from the byte `start` on, with null for an empty cell."""
+    """Trimmed text columns from the byte `start` on, with null for an empty cell."""
     has_quotes = content.find(b'"', start) >= 0
     if has_quotes:
         content += (
@@ -246,7 +239,9 @@ def _parse(content: bytes, start: int, width: int, separator: str, source: str) 
         table = _row_by_row(body, width, separator, source)
     if has_quotes and any(column[-1].is_valid for column in table.columns):
         raise ValueError(f"{source}: data row {len(table)} opens a quote that is never closed.")
-    return table.columns
+    has_spaces = any(content.find(space.encode(), start) >= 0 for space in set(" \t\0") - {separator})
+    may_be_padded = has_quotes or has_spaces or not content.isascii()  # most files of numbers are not
+    return [_trimmed(column) for column in table.columns] if may_be_padded else table.columns
 
 
 def _read_csv(
@@ -257,7 +252,8 @@ def _read_csv(
     spaced: bool,
     decimal: str | None,
 ) -> Sheet:
-    heads = [_Head.of(content, separator) for separator in "\t;|,"]
+    separators = [mark for mark in "\t;|" if mark.encode() in content[:BLOCK_BYTES]] + [","]
+    heads = [_Head.of(content, separator) for separator in separators]
     splitting = [head for head in heads if head.usual_width(len(head.rows) // 2) > 1]
     head = max(splitting, key=_Head.agreement, default=heads[-1])
     if spaced and 2 * head.agreement() < len(head.rows):
