@@ -10,11 +10,10 @@ from typing import Any, Protocol
 
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
 from ..checks import IntArray
 
-Features = NDArray[Any] | sparse.csr_array
+Features = Any  # a dense array, a SciPy CSR array, or images
 Arrays = dict[str, NDArray[Any]]
 
 # %% ../../nbs/encoders/base.ipynb #d852c3d4

@@ -48,8 +48,8 @@ class Scale:
         """The mapped values: the very same array if none of them changes."""
         if self.unit is not None:
             values = np.arcsinh((values - self.origin) / self.unit)
-        if self.low is not None and ((values < self.low) | (values > self.high)).any():
-            inside = np.clip(values, self.low, self.high)
+        inside = values if self.low is None else np.clip(values, self.low, self.high)
+        if inside is not values and not np.array_equal(inside, values):
             beyond = values - inside
             values = inside + self.room * (beyond / (self.room + np.abs(beyond))) if self.room else inside
         if (self.centre, self.spread) != (0, 1):

@@ -244,7 +244,9 @@ class TableEncoder:
             _check_rows(list(cells.values()))
             numeric = [cells[column] for column, plan in plans.items() if isinstance(plan, Numbers)]
             conventions = sheet.conventions(numeric, self.conventions)
-            blocks = [plan.transform(cells[column], conventions, device) for column, plan in plans.items()]
+            blocks: list[Features] = [
+                plan.transform(cells[column], conventions, device) for column, plan in plans.items()
+            ]
         if self.is_sparse:
             return _with_short_indices(sparse.hstack(list(map(sparse.csr_array, blocks)), "csr", np.float32))
         # Joining the transposes writes whole rows at a time, which is several times as fast.
