@@ -6,7 +6,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 # Inputs first: the other notebooks share them.
 FIGURES := $(wildcard $(patsubst %,papers_figures/%/*.ipynb,build chameleon_paper disk_paper beyond))
-SOURCES := settings.ini $(filter-out %/_modidx.py,$(wildcard chameleon/*.py chameleon/*/*.py))
+SOURCES := settings.ini $(wildcard chameleon/selectors/*.safetensors) $(filter-out %/_modidx.py,$(wildcard chameleon/*.py chameleon/*/*.py))
 
 .PHONY: install run test lint export lab figures bench
 

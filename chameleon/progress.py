@@ -82,6 +82,7 @@ def progress(description: str, total: int | None = None, *, show: bool = True) -
                 delay=QUIET_SECONDS,
                 mininterval=REDRAW_SECONDS,
                 miniters=0,
+                bar_format=None if total else "{desc}: {elapsed}{postfix}",
             ) as _outermost.bar:
                 yield Progress(description, total, _outermost.bar, owns_bar=True)
         finally:
