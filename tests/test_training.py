@@ -1,8 +1,10 @@
 import os
 import subprocess
 import sys
+import tempfile
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 import torch
@@ -20,11 +22,11 @@ from benchmarks.plain import plain_fit
 from chameleon.algorithms.base import train
 from chameleon.algorithms.registry import get_algorithms
 from chameleon.linalg import Ridge
-from chameleon.standardising import standardise
 from chameleon.rows import Rows, Split
+from chameleon.standardising import standardise
 from chameleon.training.batch import Batch
 from chameleon.training.converged import Converged
-from chameleon.training.kernel import FusedBatch
+from chameleon.training.kernel import compiled, evaluate, pack, work_for
 from chameleon.training.objectives import Objective, Problem
 from chameleon.training.paper import Paper
 from tests.samples import CPU, make_rows
@@ -76,16 +78,36 @@ def test_gradients_and_losses_equal_autograd_for_any_objective(seed, classes, at
         losses.append(each @ torch.tensor(objective.weights / objective.weights.sum()))
     sum(losses).backward()
 
-    problems = [Problem(rows, objectives, 0)]
-    for batch in [Batch(problems, CPU), *[FusedBatch(problems) for _ in range(classes == 2)]]:
+    problem, expected, weight_32 = (
+        Problem(rows, objectives, 0),
+        torch.stack(losses).detach(),
+        weight.detach().float(),
+    )
+    batch = Batch([problem], CPU)
 
-        def mix(by_group, batch=batch):
-            np.testing.assert_allclose(
-                (by_group * batch.shares).sum(2)[0], torch.stack(losses).detach(), rtol=2e-5
-            )
-            return batch.shares
+    def mix(by_group):
+        np.testing.assert_allclose((by_group * batch.shares).sum(2)[0], expected, rtol=2e-5)
+        return batch.shares
 
-        np.testing.assert_allclose(batch.gradient(weight.detach().float(), mix), weight.grad, atol=5e-6)
+    np.testing.assert_allclose(batch.gradient(weight_32, mix), weight.grad, atol=5e-6)
+    if classes == 2:
+        packed = pack(problem)
+        padded = np.pad(weight_32[0, :, 0], [(0, 0), (0, packed.X.shape[1] - features)])
+        evaluate(padded, packed, work := work_for(packed))
+        np.testing.assert_allclose((work.losses * packed.shares).sum(1), expected, rtol=2e-5)
+        np.testing.assert_allclose(
+            packed.shares[:, None] @ work.gradients[..., :features], weight.grad[0], atol=5e-6
+        )
+
+
+def test_the_kernel_compiles_where_no_cache_can_be_written(monkeypatch):
+    def refuse(*args, **options):
+        raise PermissionError
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)  # how Numba tries a folder
+    with pytest.raises(RuntimeError, match="cannot cache"):
+        numba.njit(cache=True)(lambda x: x + 1)
+    assert compiled(lambda x: x + 1)(1) == 2
 
 
 def test_the_kernel_is_right_on_a_cpu_without_wide_vectors(tmp_path):

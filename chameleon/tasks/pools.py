@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..backbones.catalog import BACKBONES, IMAGE_SIZE
+from ..backbones.catalog import IMAGE_SIZE, backbone_name
 from ..backbones.embedding import embed
 from ..backbones.features import read_features
 from ..backbones.sources import check_inputs, inputs_key
@@ -26,7 +26,6 @@ from chameleon.checks import (
     check_lengths,
     encode_attributes,
     encode_labels,
-    lookup,
 )
 from ..rows import Rows, rank_within
 from ..shifts import Shift, paper_shifts
@@ -116,8 +115,7 @@ def _pool(rows: Rows, name: str, backbone: str, features: Any) -> Pool:
         if features is not None:
             raise ValueError("features= describes images, but X already holds features.")
         return Pool(kept, name)
-    lookup(backbone, BACKBONES, "backbone")
-    frozen: Any = backbone
+    frozen: Any = backbone_name(backbone)
     if features is not None:
         features = read_features(features)
         check_lengths(X=rows.X, features=features)

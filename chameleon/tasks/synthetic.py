@@ -58,14 +58,15 @@ class Gaussians:
     def draw(self, counts: IntArray, rng: np.random.Generator) -> list[Rows]:
         _, classes, attributes = counts.shape
         core, spurious = _centres(classes, self.dim, rng), _centres(attributes, self.dim, rng)
+        centres = np.c_[core.repeat(attributes, axis=0), np.tile(spurious, (classes, 1))].astype(np.float32)
+        spread = np.repeat([np.sqrt(self.availability), 1], self.dim).astype(np.float32)
         splits = []
         for table in counts:
-            y, a = np.divmod(rng.permutation(np.repeat(np.arange(table.size), table.ravel())), attributes)
-            X = rng.standard_normal((len(y), self.n_features), dtype=np.float32)
-            X[:, : self.dim] *= np.float32(np.sqrt(self.availability))
-            X[:, : self.dim] += core.astype(np.float32)[y]
-            X[:, self.dim :] += spurious.astype(np.float32)[a]
-            splits.append(Rows(X, y, a, classes, attributes))
+            groups = rng.permutation(np.repeat(np.arange(table.size), table.ravel()))
+            X = rng.standard_normal((len(groups), self.n_features), dtype=np.float32)
+            X *= spread
+            X += centres.take(groups, axis=0)
+            splits.append(Rows(X, *np.divmod(groups, attributes), classes, attributes))
         return splits
 
 # %% ../../nbs/tasks/synthetic.ipynb #237f917e

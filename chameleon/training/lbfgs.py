@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.linalg import vecdot
 
+from ..progress import progress
+
 HISTORY = 10  # steps that are remembered
 ENOUGH_DECREASE = 1e-4  # share of the promised decrease that a step must deliver: Armijo's condition
 SHORTENING = 4  # a step that fails is tried again, this many times shorter
@@ -112,14 +114,16 @@ def minimise(functions: Functions, x: Tensor, tolerance: float, max_steps: int) 
     A column stops once a full step promises to lower its value by less than `tolerance`.
     """
     result, search = x.clone(), _Search(functions, x)
-    for _ in range(max_steps):
-        search.aim(tolerance)
-        left = int(search.active.sum())
-        if not left:
-            break
-        if left <= DROP_AT * len(search.x):
-            result[search.columns] = search.x
-            search.drop_finished()
-        search.move()
+    with progress("Solving") as bar:
+        for _ in range(max_steps):
+            search.aim(tolerance)
+            left = int(search.active.sum())
+            if not left:
+                break
+            if left <= DROP_AT * len(search.x):
+                result[search.columns] = search.x
+                search.drop_finished()
+            search.move()
+            bar.update()
     result[search.columns] = search.x
     return result, int(search.active.sum())

@@ -17,20 +17,19 @@ from torch import Tensor
 
 from ..checks import FloatArray
 from ..rows import Split
-from .batch import Batch, Columns, Mixer
+from .batch import BETA_1, BETA_2, EPSILON, Batch, Columns, Mixer
 from .linear import Linear, n_outputs
 from .losses import Loss
 from .objectives import Problem, step_shares
 from .recipes import GRADIENT_BASED, Ability, Recipe
 
-BATCH_BYTES = {"cpu": 6 * 2**20, "cuda": 2**30}
+BATCH_BYTES = {"cpu": 6 * 2**20, "cuda": 2**30}  # about a shared cache, and a small part of a GPU
 
 # %% ../../nbs/training/paper.ipynb #6dbc6cca
 def initial_weight(outputs: int, features: int, seed: int) -> FloatArray:
     """The starting point of every objective of a problem."""
-    return (np.random.default_rng([seed, 1]).uniform(-1, 1, (outputs, features)) / features**0.5).astype(
-        np.float32
-    )
+    uniform = np.random.default_rng([seed, 1]).uniform(-1, 1, (outputs, features))
+    return (uniform / features**0.5).astype(np.float32)
 
 
 def batches(problems: Sequence[Problem], limit: int) -> Iterator[list[int]]:
@@ -59,7 +58,7 @@ class _OwnLoss(Columns):
 # %% ../../nbs/training/paper.ipynb #1a1bfa25
 @dataclass(frozen=True)
 class Paper(Recipe):
-    """Full-batch Adam."""
+    """Full-batch Adam for `steps` steps, with torch's meanings of `learning_rate` and `weight_decay`."""
 
     name: ClassVar[str] = "paper"
     abilities: ClassVar = GRADIENT_BASED | {Ability.LINEAR}
@@ -71,20 +70,25 @@ class Paper(Recipe):
         models = {}
         for members in batches(problems, BATCH_BYTES.get(device.type, BATCH_BYTES["cpu"])):
             some = [replace(problems[i], rows=problems[i].rows.dense()) for i in members]
-            rows, columns = some[0].rows, len(some[0].objectives)
-            outputs = n_outputs(rows.n_classes)
-            if outputs == 1 and device.type == "cpu":
-                from chameleon.training.kernel import FusedBatch  # Numba is slow to import
-
-                batch: Columns = FusedBatch(some)
-            else:
-                batch = Batch(some, device)
-            start = batch.tensor([[initial_weight(outputs, rows.X.shape[1], p.seed)] * columns for p in some])
-            with torch.inference_mode():
-                weights = self.descend(batch, start).cpu().numpy()
-            for i, task in zip(members, weights, strict=True):
-                models[i] = [Linear(weight.copy(), np.zeros(outputs, np.float32)) for weight in task]
+            for i, weights in zip(members, self._weights(some, device), strict=True):
+                models[i] = [Linear(weight.copy(), np.zeros(len(weight), np.float32)) for weight in weights]
         return [models[i] for i in range(len(problems))]
+
+    def _weights(self, problems: Sequence[Problem], device: torch.device) -> Sequence[FloatArray]:
+        """The weights (C, K, d) of each of these problems, which have one shape."""
+        rows, outputs = problems[0].rows, n_outputs(problems[0].rows.n_classes)
+        starts = [initial_weight(outputs, rows.X.shape[1], problem.seed) for problem in problems]
+        if outputs == 1 and device.type == "cpu":
+            from chameleon.training import kernel  # Numba is slow to import
+
+            return [
+                kernel.descend(problem, start[0], self.steps, self.learning_rate, self.weight_decay)[:, None]
+                for problem, start in zip(problems, starts, strict=True)
+            ]
+        batch = Batch(problems, device)
+        with torch.inference_mode():
+            weight = batch.tensor([[start] * len(problems[0].objectives) for start in starts])
+            return list(self.descend(batch, weight).cpu().numpy())
 
     def minimise(self, loss: Loss, split: Split, seed: int, device: torch.device) -> Linear:
         batch, outputs = _OwnLoss(loss, self.steps, device), n_outputs(split.train.n_classes)
@@ -103,9 +107,9 @@ class Paper(Recipe):
         mean, square = torch.zeros_like(weight), torch.zeros_like(weight)
         for step in range(1, self.steps + 1):
             gradient = batch.gradient(weight, mix).addcmul_(decay, weight)
-            mean.lerp_(gradient, 0.1)
-            square.lerp_(gradient.square_(), 0.001)
-            correction = (1 - 0.999**step) ** 0.5
-            spread = torch.sqrt(square, out=gradient).add_(1e-8 * correction)
-            weight.addcdiv_(mean, spread, value=-self.learning_rate * correction / (1 - 0.9**step))
+            mean.lerp_(gradient, 1 - BETA_1)
+            square.lerp_(gradient.square_(), 1 - BETA_2)
+            correction = (1 - BETA_2**step) ** 0.5
+            spread = torch.sqrt(square, out=gradient).add_(EPSILON * correction)
+            weight.addcdiv_(mean, spread, value=-self.learning_rate * correction / (1 - BETA_1**step))
         return weight

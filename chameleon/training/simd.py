@@ -23,8 +23,9 @@ BLOCK = LANES * TILE
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FAST = ("contract", "reassoc")
+_READ_INTO_L2 = (0, 2, 1)  # the arguments of LLVM's prefetch
 
-# %% ../../nbs/training/simd.ipynb #ac1bcabe
+# %% ../../nbs/training/simd.ipynb #3319cf54
 class _Emitter:
     """Writes the instructions of one product of `left` (WIDTH, columns) with `X`, into `out`."""
 
@@ -51,10 +52,32 @@ class _Emitter:
         first = self.builder.insert_element(_VECTOR(None), self.builder.load(address), cgutils.int32_t(0))
         return self.builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
 
+    def store(self, vector: Any, address: Any) -> None:
+        self.builder.store(vector, self.builder.bitcast(address, vector.type.as_pointer()), align=4)
+
+    def _lanes(self, first: Any, second: Any, lanes: range) -> Any:
+        """Some lanes of two vectors laid end to end."""
+        return self.builder.shuffle_vector(
+            first, second, ir.VectorType(cgutils.int32_t, len(lanes))(list(lanes))
+        )
+
+    def _add_neighbours(self, first: Any, second: Any, count: int) -> Any:
+        even, odd = (self._lanes(first, second, range(start, 2 * count, 2)) for start in (0, 1))
+        return self.builder.fadd(even, odd)
+
+    def lane_sums(self, vectors: list[Any]) -> Any:
+        """One vector with the sum of each of `TILE` vectors. Summing them together shares most of the shuffles."""
+        while len(vectors) > 1:
+            vectors = [self._add_neighbours(*vectors[i : i + 2], LANES) for i in range(0, len(vectors), 2)]
+        [sums] = vectors
+        while sums.type.count > TILE:
+            sums = self._add_neighbours(sums, sums, sums.type.count // 2)
+        return sums
+
     def tiles(
         self, width: Any, steps: Any, left: Callable[..., Any], right: Callable[..., Any]
     ) -> Iterator[Any]:
-        """For each c < width and t < TILE, yield (c, t, the sum over steps k of left(c, k) * right(t, k))."""
+        """For each c < width, yield c and the sums over steps k of left(c, k) * right(t, k), for each t < TILE."""
         b = self.builder
         for count in range(1, WIDTH + 1):
             with b.if_then(b.icmp_signed("==", width, width.type(count))):
@@ -69,24 +92,23 @@ class _Emitter:
                     for (c, t), total in sums.items():
                         product = b.fmul(lefts[c], rights[t], flags=_FAST)
                         b.store(b.fadd(b.load(total), product, flags=_FAST), total)
-                yield from ((c, t, b.load(total)) for (c, t), total in sums.items())
+                yield from ((c, [b.load(sums[c, t]) for t in range(TILE)]) for c in range(count))
 
-# %% ../../nbs/training/simd.ipynb #3319cf54
+# %% ../../nbs/training/simd.ipynb #e740db1d
 @intrinsic
 def forward(typing: Any, weight: Any, X: Any, out: Any, width: Any, block: Any, start: Any) -> Any:
     """`out[:width, start : start + BLOCK] = weight[:width] @ X[block]`"""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         e, (width, block, start) = _Emitter(context, builder, signature, args), args[3:]
-        for c, t, total in e.tiles(
+        for c, totals in e.tiles(
             width,
             builder.extract_value(e.X.shape, 1),
             lambda c, j: e.splat(e.at(e.left, c, j)),
             lambda t, j: e.vector(e.at(e.X, block, j, t * LANES)),
         ):
-            builder.store(
-                total, builder.bitcast(e.at(e.out, c, (start, t * LANES)), _VECTOR.as_pointer()), align=4
-            )
+            for t, total in enumerate(totals):
+                e.store(total, e.at(e.out, c, (start, t * LANES)))
 
     return types.void(weight, X, out, types.intp, types.intp, types.intp), emit
 
@@ -100,11 +122,6 @@ def backward(
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         e, (width, first, blocks, j) = _Emitter(context, builder, signature, args), args[3:]
         tile, lanes = cgutils.intp_t(TILE), cgutils.intp_t(LANES)
-        add_lanes = cgutils.get_or_insert_function(
-            builder.module,
-            ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR]),
-            f"llvm.vector.reduce.fadd.v{LANES}f32",
-        )
         prefetch = cgutils.get_or_insert_function(
             builder.module,
             ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3]),
@@ -115,18 +132,16 @@ def backward(
             block, row = builder.udiv(k, tile), builder.mul(builder.urem(k, tile), lanes)
             ahead = builder.bitcast(e.at(e.X, (first, blocks, block), (j, t), row), cgutils.voidptr_t)
             builder.call(
-                prefetch, [ahead, *map(cgutils.int32_t, (0, 2, 1))]
-            )  # the next chunk, into L2; never faults
+                prefetch, [ahead, *map(cgutils.int32_t, _READ_INTO_L2)]
+            )  # the next chunk; never faults
             return e.vector(e.at(e.X, (first, block), (j, t), row))
 
-        for c, t, total in e.tiles(
+        for c, totals in e.tiles(
             width,
             builder.mul(blocks, tile),
             lambda c, k: e.vector(e.at(e.left, c, builder.mul(k, lanes))),
             features,
         ):
-            builder.store(
-                builder.call(add_lanes, [ir.FloatType()(-0.0), total], fastmath=_FAST), e.at(e.out, c, (j, t))
-            )
+            e.store(e.lane_sums(totals), e.at(e.out, c, j))
 
     return types.void(residuals, X, out, *[types.intp] * 4), emit
