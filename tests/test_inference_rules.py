@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from chameleon.attributes.clusters import two_peaked
+from chameleon.attributes.clusters import infer_clusters, two_peaked
 from chameleon.attributes.groups import compare_minorities, in_minority
 from chameleon.attributes.sample import Sample
 from chameleon.attributes.signal import validation_signal
@@ -17,6 +17,8 @@ from chameleon.estimators.asking import Ask
 from chameleon.estimators.grouping import find_groups
 from chameleon.estimators.inference import DISK, Clusters
 from chameleon.estimators.inputs import encode
+from chameleon.experiments.grids import celeba_features
+from chameleon.experiments.image_sets import waterbirds_features
 from chameleon.rows import Rows, Split
 
 SKEWED, EVEN = [[950, 50], [50, 950]], [[200, 200], [200, 200]]
@@ -104,6 +106,18 @@ def a_wrong_first_answer_is_outvoted():
 def a_faint_minority_has_rows_to_learn_from():
     rows = draw([[980, 20], [20, 980]], core=1, spurious=1.5, width=100)
     return by_asking(rows).on(rows).counts.min() >= 5
+
+
+def an_invisible_attribute_is_only_suspected():
+    return by_asking(draw([[600, 400], [400, 600]], core=2, spurious=0)).standing == "suspected"
+
+
+def a_faint_shortcut_is_confirmed():
+    return by_asking(draw([[880, 120], [120, 880]], core=1, spurious=2, width=100)).standing == "confirmed"
+
+
+def a_plain_attribute_is_confirmed():
+    return by_asking(draw([[700, 300], [300, 700]], spurious=8)).standing == "confirmed"
 
 
 def a_slightly_different_camera_is_no_signal():
@@ -211,6 +225,9 @@ RULES = [
     ("answers.CLASS_GAP", 0, forty_answers_find_the_minority_in_learnt_features),
     ("answers.FEATURE_SCALE", 0, answers_find_a_minority_that_the_margins_hide),
     ("answers.FILL", 0, a_faint_minority_has_rows_to_learn_from),
+    ("answers.CERTAIN", 0, an_invisible_attribute_is_only_suspected),
+    ("answers.CERTAIN", 1, a_plain_attribute_is_confirmed),
+    ("answers.STRONG_TIE", 1, a_faint_shortcut_is_confirmed),
     ("questions.ROUNDS", 1, later_rounds_learn_from_earlier_ones),
     ("questions.RANDOM_PER_CLASS", 1, a_wrong_first_answer_is_outvoted),
     ("signal.SMALLEST_DROP", 0, a_slightly_different_camera_is_no_signal),
@@ -246,6 +263,32 @@ def test_the_rule_is_needed(rule, off, case, monkeypatch):
         assert not case()
 
 
+def test_groups_of_an_invisible_attribute_stay_ordinary():
+    rows = draw([[1700, 300], [1900, 100]], core=2, spurious=0)
+    encoded = encode(rows.X, rows.y, np.where(np.arange(len(rows)) % 10, np.nan, rows.a))
+    trained = find_groups(encoded, None, seed=0).of(encoded.split).train
+    assert np.abs(trained.X[(rows.y == 0) & (trained.a == 1)].mean(axis=0)[1:]).max() < 0.5
+
+
 def test_choosing_among_wide_columns_is_no_signal():
     rows, held = (draw([[150, 0], [150, 0]], core=1, width=4000, seed=seed) for seed in (0, 1))
     assert validation_signal(Sample(rows, np.random.default_rng(0), held.X, held.y)).p_value > 0.01
+
+
+def test_blond_hair_is_split_by_sex_and_not_by_a_blend_of_the_two(data_root):
+    rows = celeba_features("blond_male", "clip").rows("train")
+    for seed in (
+        2,
+        3,
+    ):  # with these, a start ends on a split that is more tied to the label, but has a shallow gap
+        agreement = np.mean(infer_clusters(rows.by_class(), seed).codes == rows.a)
+        assert max(agreement, 1 - agreement) > 0.98
+
+
+@pytest.mark.parametrize("backbone", ["resnet18", "clip", "dinov2"])
+def test_the_backgrounds_of_waterbirds_are_found_or_left_alone(backbone, data_root):
+    rows, held = map(waterbirds_features(backbone).rows, ("train", "validation"))
+    assert in_minority(rows)[suspects(rows.by_class())[:20]].mean() >= 0.6
+    assert quality(by_asking(rows), rows) > 0.5
+    assert quality(found_by(DISK(), rows, held, labelled=False), rows) > 0.4
+    assert not found_by(Clusters(), rows).found

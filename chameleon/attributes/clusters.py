@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['LEADING_AXES', 'SETTLED', 'CLASS_LEVEL', 'TIMES_WORSE', 'HOPELESS', 'infer_kmeans', 'two_peaked', 'cuts_across',
-           'fails_a_group', 'infer_clusters']
+           'fails_a_group', 'clean_tie', 'infer_clusters']
 
 # %% ../../nbs/attributes/clusters.ipynb #1e7889c9
 import warnings
@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from .groups import FEWEST_KEPT, LEVEL, Groups
-from .mixture import RowSet, Separation, fit_mixture, gap_p_value, places
+from .mixture import RowSet, Separation, fit_mixture, gap_counts, gap_p_value, places
 from .sample import Sample, averaging, within_class
 from .suspects import plain_logits
 from ..checks import FloatArray, IntArray
@@ -95,6 +95,12 @@ def fails_a_group(found: Separation) -> bool:
     return bool(np.count_nonzero(failed) >= FEWEST_KEPT)
 
 
+def clean_tie(found: Separation) -> float:
+    """The most that a value's share differs between two classes, times the depth of the gap."""
+    before, at = gap_counts(places(found.mixture))
+    return float(np.ptp(found.mixture.training.shares, axis=0).max()) * (1 - before / at)
+
+
 def infer_clusters(rows: Rows, seed: int) -> Groups:
     """The clusters that pass the checks and are most tied to the label, if there are any."""
     sample = Sample(rows, np.random.default_rng(seed))
@@ -105,7 +111,7 @@ def infer_clusters(rows: Rows, seed: int) -> Groups:
     if not failing:
         why = "No clusters were found that a plain model fails" if apart else "No clusters were found"
         return Groups.none(rows, why, p_value=min(p_values.values()))
-    best = max(failing, key=lambda found: np.ptp(found.mixture.training.shares, axis=0).max())
+    best = max(failing, key=clean_tie)
     return best.groups(
         Standing.SUSPECTED, "The attributes are clusters that cut across the classes", p_values[best]
     )

@@ -38,6 +38,7 @@ class Groups:
     kept: the rows to train on, or None for all.
     validation: the codes of the validation rows. `can_check` says whether they are good enough to compare models.
     confidence: each code's probability. `head` scores new rows. `p_value` is that of the method's own test.
+    drawn: codes drawn by their probabilities, to train on where the likeliest ones would mislead.
     """
 
     codes: IntArray
@@ -49,6 +50,7 @@ class Groups:
     can_check: bool = False
     confidence: FloatArray | None = None
     head: Model | None = None
+    drawn: IntArray | None = None
     p_value: float = np.nan
 
     @classmethod
@@ -87,6 +89,8 @@ class Groups:
     def of(self, split: Split) -> Split:
         """The kept rows of `split` in these groups, with its validation rows."""
         rows, held = self.on(split.train), split.validation
+        if self.drawn is not None:
+            rows = replace(rows, a=self.drawn)
         if held:
             codes = np.zeros_like(held.y) if self.validation is None else self.validation
             held = replace(held, a=codes, n_attributes=len(self.values))

@@ -183,4 +183,7 @@ class Ask(Inferrer):
             return Groups.none(rows, f"{finding}, and no class showed two different values")
         split = Split(replace(rows, a=codes, n_attributes=len(values)), held)
         groups = completed_groups(split, values, seed)
-        return replace(groups, standing=Standing.CONFIRMED, findings=(finding, *groups.findings))
+        if groups.drawn is None:
+            return replace(groups, standing=Standing.CONFIRMED, findings=(finding, *groups.findings))
+        doubt = "The answers show no strong shortcut, and leave many rows in doubt; more questions would help"
+        return replace(groups, standing=Standing.SUSPECTED, findings=(finding, *groups.findings, doubt))

@@ -132,8 +132,8 @@ class Interview:
         self.clear()
         print(f"\n{heading} (row {position})")
         self.exhibits.show(position)
-        names = ", ".join(map(_printable, seen if self.values is None else self.values))
-        choices = names if self.values is not None else f"{names}{' or ' if names else ''}a word of your own"
+        offered = [*seen, "a word of your own"] if self.values is None else self.values
+        choices = " or ".join(map(_printable, offered))
         print(f"Type {choices}. Type {CANNOT_TELL} if you cannot tell, or {STOP} to stop early.", flush=True)
         try:
             return read_answer(f"{self.attribute}? ", seen, self.values)
