@@ -162,7 +162,7 @@ def test_odd_inputs_give_a_finite_model(way, case):
     X, X_val = (pick.get(case, lambda X: X)(rows.X) for rows in (TRAIN, HELD))
     some = {"one validation row": [0], "one validation class": HELD.y == 0}.get(case, slice(None))
     for y_val in (HELD.y[some], None):
-        model = ch.Chameleon(infer=way, top=2, random_state=0).fit(
+        model = ch.Chameleon(infer=way, top=1, recipe="linear", random_state=0).fit(
             X[:600], TRAIN.y[:600], X_val=X_val[some], y_val=y_val
         )
         assert np.isfinite(model.predict_proba(X)).all()

@@ -21,8 +21,8 @@ from ..training.models import Model
 LEVEL = 0.001  # the chance that a test takes noise for groups
 FEWEST_KEPT = 10  # rows of a group; subsampling shrinks every group to the smallest
 NEXT_STEP = (
-    "Look at the rows that come first in suspects_. If they share a trait, pass it as attributes, or fit again with "
-    "infer=Ask() and answer forty questions about it."
+    "Look at the rows that come first in Chameleon's suspects_. If they share a trait, pass it as attributes, or fit "
+    "Chameleon(infer=Ask()) and answer forty questions about it."
 )
 STILL_OPEN = {
     Standing.NONE: f"Without groups, a score is for the worst class; shortcuts not ruled out. {NEXT_STEP}",
