@@ -12,12 +12,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # a share this far below zero is an empty group, not an impossible one
 
-# %% ../nbs/shifts.ipynb #64266d14
+# %% ../nbs/shifts.ipynb #1ce19b6a
+def _solve(spurious: Any, label: Any, covariate: Any) -> NDArray[np.float64]:
+    """The shares that these degrees imply, indexed [label, attribute]. Some may be negative."""
+    both = (spurious + label + covariate - 1) / 2
+    return np.array([[spurious - both, covariate - both], [label - both, both]])
+
+
 @dataclass(frozen=True)
 class Shift:
-    """Degrees of spurious correlation, label shift and covariate shift."""
+    """How a training set with two labels and two attribute values is skewed. 0.5 means not at all.
+
+    Parameters
+    ----------
+    spurious : float
+        The share of rows whose attribute equals their label.
+    label : float
+        The share of rows whose label is 1.
+    covariate : float
+        The share of rows whose attribute is 1.
+
+    Examples
+    --------
+    >>> Shift(spurious=0.9).group_sizes(1000).tolist()
+    [[450, 50], [50, 450]]
+    """
 
     spurious: float = 0.5
     label: float = 0.5
@@ -45,12 +66,7 @@ class Shift:
         """Rows in each group, indexed [label, attribute]; they sum to `n`."""
         return group_sizes(self, n)
 
-
-def _solve(spurious: Any, label: Any, covariate: Any) -> NDArray[np.float64]:
-    both = (spurious + label + covariate - 1) / 2
-    return np.array([[spurious - both, covariate - both], [label - both, both]])
-
-# %% ../nbs/shifts.ipynb #e562fb1e
+# %% ../nbs/shifts.ipynb #08e66099
 def group_shares(shift: Shift | ArrayLike) -> NDArray[np.float64]:
     """The class-by-attribute table of a shift, scaled to sum to 1."""
     shares = shift.shares if isinstance(shift, Shift) else np.asarray(shift, dtype=float)
@@ -65,27 +81,32 @@ def group_sizes(shift: Shift | ArrayLike, n: int) -> NDArray[np.int64]:
     """Whole numbers of rows that sum to `n`, each within 1 of its exact share."""
     if n != int(n) or n < 0:
         raise ValueError(f"The number of rows must be a whole number, not {n!r}.")
-    exact = (group_shares(shift) * n).round(9)
+    exact = (group_shares(shift) * n).round(9)  # so that 49.999999999999 counts as 50
     sizes = np.floor(exact).astype(np.int64)
-    sizes.flat[np.argsort((sizes - exact).round(9), axis=None, kind="stable")[: int(n) - sizes.sum()]] += 1
+    lost_most_first = np.argsort((sizes - exact).round(9), axis=None, kind="stable")
+    left_over = int(n) - sizes.sum()
+    sizes.flat[lost_most_first[:left_over]] += 1
     return sizes
 
-# %% ../nbs/shifts.ipynb #08e66099
-CORNERS = np.array([[1, 0, 0], [0, 0, 1], [0, 1, 0], [1, 1, 1]])  # groups (0,0), (0,1), (1,0), (1,1)
-
-
+# %% ../nbs/shifts.ipynb #57f016d1
 def is_feasible(spurious: ArrayLike, label: ArrayLike, covariate: ArrayLike) -> NDArray[np.bool_]:
     """Whether some data set has these degrees. Broadcasts over arrays."""
     shares = _solve(*np.broadcast_arrays(spurious, label, covariate))
     return np.asarray((shares >= -_ROUNDING).all(axis=(0, 1)))
 
+# %% ../nbs/shifts.ipynb #4d325fca
+CORNERS = np.array([[1, 0, 0], [0, 0, 1], [0, 1, 0], [1, 1, 1]])  # groups (0,0), (0,1), (1,0), (1,1)
+
 
 def random_shifts(count: int, seed: int = 0) -> list[Shift]:
     """Shifts drawn uniformly from the tetrahedron, stratified by their smallest share."""
     rng = np.random.default_rng(seed)
-    smallest = (1 - ((rng.permutation(count) + rng.random(count)) / count) ** (1 / 3))[:, None] / 4
-    rest = rng.permuted(np.pad(rng.dirichlet(np.ones(3), size=count), [(0, 0), (0, 1)]), axis=1)
-    return [Shift(*row) for row in ((smallest + (1 - 4 * smallest) * rest) @ CORNERS).tolist()]
+    chance_of_larger = (rng.permutation(count) + rng.random(count)) / count
+    smallest = (1 - chance_of_larger ** (1 / 3))[:, None] / 4
+    among_three = rng.dirichlet(np.ones(3), size=count)
+    among_four = rng.permuted(np.pad(among_three, [(0, 0), (0, 1)]), axis=1)
+    shares = smallest + (1 - 4 * smallest) * among_four
+    return [Shift(*degrees) for degrees in (shares @ CORNERS).tolist()]
 
 
 def paper_shifts(seed: int = 0) -> list[Shift]:

@@ -13,7 +13,7 @@ from ..descriptors.registry import PORTABLE_DESCRIPTORS
 from .curriculum import curriculum
 from .profiles import Profile
 from ..metadataset.builder import build_meta_dataset
-from ..selectors.networks import Network
+from ..selectors.networks import MLP
 from ..selectors.selector import Selector, train_selector
 
 # %% ../../nbs/experiments/shipped.ipynb #50bc3833
@@ -38,4 +38,4 @@ def curriculum_meta(profile: Profile) -> pd.DataFrame:
 
 def train_default(meta: pd.DataFrame, seed: int = 0) -> Selector:
     """A selector of the shipped kind."""
-    return train_selector(meta, "regret", descriptors=PORTABLE_DESCRIPTORS, seed=seed, network=Network())
+    return train_selector(meta, "regret", descriptors=PORTABLE_DESCRIPTORS, seed=seed, network=MLP())

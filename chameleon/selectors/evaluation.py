@@ -5,33 +5,43 @@
 # %% auto #0
 __all__ = ['MEASURES', 'split_tasks', 'choices', 'evaluate', 'paired_difference']
 
-# %% ../../nbs/selectors/evaluation.ipynb #d851276d
+# %% ../../nbs/selectors/evaluation.ipynb #fe094142
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from .kinds import regrets, suitable
-from .selector import Selector, error_table, task_table
+from .selector import Selector, candidate_table, error_table, task_table
 
 MEASURES = ("accuracy", "error", "regret")
+_RESAMPLES = 4000  # of the bootstrap
 
-# %% ../../nbs/selectors/evaluation.ipynb #2b1e7b3a
+# %% ../../nbs/selectors/evaluation.ipynb #16195688
 def split_tasks(
     meta: pd.DataFrame, by: str = "task_id", test_share: float = 0.2, seed: int = 0
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Training and test rows that share no value of the column `by`."""
+    """Training and test rows that share no value of the column `by`. Each part gets at least one value."""
     units = np.sort(meta[by].unique())
     if len(units) < 2:
         raise ValueError(f"Cannot hold out by {by!r}: it has only one value.")
-    count = min(max(round(len(units) * test_share), 1), len(units) - 1)
+    count = np.clip(round(len(units) * test_share), 1, len(units) - 1)
     held = meta[by].isin(np.random.default_rng(seed).choice(units, count, replace=False))
     return meta[~held], meta[held]
 
 # %% ../../nbs/selectors/evaluation.ipynb #0babbad2
-def _lowest(errors: pd.DataFrame) -> pd.DataFrame:
-    best = errors.eq(errors.min(axis=1), axis=0)
-    return best.div(best.sum(axis=1), axis=0)
+def _evenly(chosen: pd.DataFrame) -> pd.DataFrame:
+    """Equal chances for the candidates that are marked in each row."""
+    return chosen.div(chosen.sum(axis=1), axis=0)
+
+
+def _check_candidates(meta: pd.DataFrame, selector: Selector) -> None:
+    offered = set(candidate_table(meta).itertuples(index=False, name=None))
+    ranked = {(name, settings, selector.recipe) for name, settings in selector.candidates.items()}
+    if lacking := ranked - offered:
+        raise ValueError(
+            f"The selector was trained for candidates or a recipe that this lacks: {min(lacking)}."
+        )
 
 
 def choices(meta: pd.DataFrame, method: str | Selector) -> pd.DataFrame:
@@ -41,42 +51,43 @@ def choices(meta: pd.DataFrame, method: str | Selector) -> pd.DataFrame:
     """
     errors = error_table(meta)
     if isinstance(method, Selector):
-        made = meta.reindex(columns=["algorithm", "settings", "recipe"], fill_value="").drop_duplicates()
-        theirs = {(name, settings, method.recipe) for name, settings in method.candidates.items()}
-        if lacking := theirs - set(made.itertuples(index=False, name=None)):
-            raise ValueError(
-                f"The selector was trained for candidates or a recipe that this lacks: {min(lacking)}."
-            )
-        return pd.get_dummies(method.pick(task_table(meta)), dtype=float).reindex_like(errors).fillna(0.0)
+        _check_candidates(meta, method)
+        picks = pd.get_dummies(method.pick(task_table(meta)), dtype=float)
+        return picks.reindex_like(errors).fillna(0.0)
     if method in ("oracle", "validation"):
-        return _lowest(errors if method == "oracle" else error_table(meta, "validation_error"))
-    if method != "random" and method not in errors:
-        raise ValueError(
-            f"Unknown method {method!r}. Valid names: oracle, random, validation, {', '.join(errors)}."
-        )
-    return _lowest(0 * errors - (errors.columns == method))
+        known = errors if method == "oracle" else error_table(meta, "validation_error")
+        return _evenly(known.eq(known.min(axis=1), axis=0))
+    if method == "random":
+        return _evenly(pd.DataFrame(True, errors.index, errors.columns))
+    if method in errors:
+        return pd.DataFrame(0.0, errors.index, errors.columns).assign(**{method: 1.0})
+    raise ValueError(
+        f"Unknown method {method!r}. Valid names: oracle, random, validation, {', '.join(errors)}."
+    )
 
 
 def evaluate(meta: pd.DataFrame, methods: Mapping[str, str | Selector]) -> pd.DataFrame:
     """A row for each method and task, with the three measures and the chance that it picks each candidate."""
-    errors, tasks = error_table(meta).to_numpy(), task_table(meta).filter(["source", "shift"]).reset_index()
+    errors = error_table(meta).to_numpy()
+    tasks = task_table(meta).filter(["source", "shift"]).reset_index()
     outcomes = dict(zip(MEASURES, (suitable(errors), errors, regrets(errors)), strict=True))
     tables = []
     for name, method in methods.items():
         chances = choices(meta, method).reset_index(drop=True)
-        measured = {k: (chances * v).sum(axis=1) for k, v in outcomes.items()}
-        tables.append(tasks.assign(method=name, **measured).join(chances.add_prefix("picks ")))
+        expected = {measure: (chances * outcome).sum(axis=1) for measure, outcome in outcomes.items()}
+        tables.append(tasks.assign(method=name, **expected).join(chances.add_prefix("picks ")))
     return pd.concat(tables, ignore_index=True)
 
-# %% ../../nbs/selectors/evaluation.ipynb #bd358c07
+# %% ../../nbs/selectors/evaluation.ipynb #ac6ffa0d
 def paired_difference(
     scores: pd.DataFrame, method: str, baseline: str, measure: str = "regret", by: str = "shift"
 ) -> tuple[float, float, float]:
     """The mean of `method` less `baseline`, and its 95 % bootstrap interval over the values of `by`."""
-    ours, theirs = (scores[scores["method"] == name].groupby(by)[measure] for name in (method, baseline))
+    ours = scores[scores["method"] == method].groupby(by)[measure]
+    theirs = scores[scores["method"] == baseline].groupby(by)[measure]
     if not ours.size().equals(theirs.size()) or not len(ours):
         raise ValueError(f"{method!r} and {baseline!r} were not scored on the same tasks.")
     sums, counts = (ours.sum() - theirs.sum()).to_numpy(), ours.size().to_numpy()
-    draws = np.random.default_rng(0).integers(len(sums), size=(4000, len(sums)))
+    draws = np.random.default_rng(0).integers(len(sums), size=(_RESAMPLES, len(sums)))
     low, high = np.quantile(sums[draws].sum(axis=1) / counts[draws].sum(axis=1), [0.025, 0.975])
     return float(sums.sum() / counts.sum()), float(low), float(high)

@@ -12,11 +12,50 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeRegressor
 
-from ..checks import check_count
+from ..checks import FloatArray, check_count
 from .kinds import EPSILON, regrets
 from .selector import Selector
 
-# %% ../../nbs/selectors/rules.ipynb #5120aa96
+_SMALLEST_LEAF = 0.02  # of the tasks; a rule for fewer is not worth reading
+_CLEAR_LOSS = EPSILON / 2  # how much further behind a candidate is should shape no split
+
+# %% ../../nbs/selectors/rules.ipynb #8affc49b
+def _costs(selector: Selector, tasks: pd.DataFrame) -> FloatArray:
+    """(tasks, candidates); 0 for the selector's own pick."""
+    scores = selector.scores(tasks)
+    return regrets(selector.expected_regret(scores.stack()).to_numpy().reshape(scores.shape))
+
+
+class _Imitation:
+    """A tree of at most so many `leaves`. Each names the candidate that costs least over the tasks in it."""
+
+    def __init__(self, selector: Selector, leaves: int) -> None:
+        tasks = pd.DataFrame(selector.scaling["tasks"], columns=selector.descriptors)
+        costs = _costs(selector, tasks)
+        fitted = DecisionTreeRegressor(max_leaf_nodes=leaves, min_samples_leaf=_SMALLEST_LEAF, random_state=0)
+        fitted.fit(tasks, costs.clip(max=_CLEAR_LOSS))
+
+        self.selector, self.tree = selector, fitted.tree_
+        self.reaches = fitted.decision_path(tasks).toarray().astype(bool)  # (tasks, nodes)
+        cheapest_in_node = (self.reaches.T @ costs).argmin(axis=1)
+        self.picks = cheapest_in_node[fitted.apply(tasks)]
+        self.cost = float(costs[np.arange(len(tasks)), self.picks].mean())
+
+    def lines(self, node: int = 0, indent: str = "") -> list[str]:
+        """The rules from `node` down. A branch whose leaves all agree is one line."""
+        here = self.reaches[:, node]
+        picks = np.unique(self.picks[here])
+        if len(picks) == 1:
+            return [f"{indent}{self.selector.algorithms[picks[0]]}  ({here.mean():.0%} of tasks)"]
+        descriptor, deeper = self.selector.descriptors[self.tree.feature[node]], indent + "    "
+        return [
+            f"{indent}if {descriptor} <= {self.tree.threshold[node]:.3g}:",
+            *self.lines(self.tree.children_left[node], deeper),
+            f"{indent}else:",
+            *self.lines(self.tree.children_right[node], deeper),
+        ]
+
+# %% ../../nbs/selectors/rules.ipynb #baa24632
 @dataclass(frozen=True, repr=False)
 class Rules:
     """`text` is the tree. `cost` is the expected regret that it adds to the selector's."""
@@ -30,31 +69,5 @@ class Rules:
 
 def selector_rules(selector: Selector, leaves: int = 10) -> Rules:
     """The selector's choices as at most `leaves` rules."""
-    tasks = pd.DataFrame(selector.scaling["tasks"], columns=selector.descriptors)
-    scores = selector.scores(tasks)
-    extra = regrets(selector.expected_regret(scores.stack()).to_numpy().reshape(scores.shape))
-    fitted = DecisionTreeRegressor(
-        max_leaf_nodes=check_count(leaves, "leaves", 2), min_samples_leaf=0.02, random_state=0
-    )
-    tree = fitted.fit(
-        tasks, extra.clip(max=EPSILON / 2)
-    ).tree_  # how badly a loser loses should shape no split
-    member = fitted.decision_path(tasks).toarray().astype(bool)
-    pick = (member.T @ extra).argmin(axis=1)
-    picked = pick[fitted.apply(tasks)]
-
-    def lines(node: int) -> list[str]:
-        if len(names := np.unique(picked[member[:, node]])) == 1:
-            return [f"{selector.algorithms[names[0]]}  ({member[:, node].mean():.0%} of tasks)"]
-        low, high = (
-            ["    " + line for line in lines(side[node])]
-            for side in (tree.children_left, tree.children_right)
-        )
-        return [
-            f"if {selector.descriptors[tree.feature[node]]} <= {tree.threshold[node]:.3g}:",
-            *low,
-            "else:",
-            *high,
-        ]
-
-    return Rules("\n".join(lines(0)), float(extra[np.arange(len(tasks)), picked].mean()))
+    imitation = _Imitation(selector, check_count(leaves, "leaves", 2))
+    return Rules("\n".join(imitation.lines()), imitation.cost)
