@@ -8,7 +8,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 FIGURES := $(wildcard $(patsubst %,papers_figures/%/*.ipynb,build chameleon_paper disk_paper beyond))
 SOURCES := settings.ini $(wildcard chameleon/selectors/*.safetensors) $(filter-out %/_modidx.py,$(wildcard chameleon/*.py chameleon/*/*.py))
 
-.PHONY: install run test lint export lab figures bench
+.PHONY: install run test lint export outputs lab figures bench
 
 install: $(VENV)/.installed
 
@@ -39,6 +39,11 @@ export: install
 	nbdev-clean
 	nbdev-export
 
+# All of nbs/, or some: make outputs NOTEBOOKS="nbs/shifts.ipynb nbs/tour.ipynb"
+outputs: install
+	python scripts/contents.py
+	python scripts/outputs.py $(NOTEBOOKS)
+
 figures: $(FIGURES:papers_figures/%=outputs/runs/$(PROFILE)/%)
 	papermill papers_figures/results.ipynb outputs/runs/results.ipynb -p profile $(PROFILE)
 
@@ -52,4 +57,4 @@ bench: install
 
 lab: install
 	pip install --quiet --constraint constraints.txt --editable ".[lab]"
-	jupyter lab nbs/tour.ipynb
+	jupyter lab --notebook-dir=. nbs/index.ipynb
