@@ -293,3 +293,28 @@ def test_raw_hospital_stays_go_from_file_to_report(data_root, tmp_path):
     assert not columns["used"][["encounter_id", "patient_nbr", "race"]].any()
     assert columns["used"][["diag_1", "admission_type_id", "number_inpatient"]].all()
     assert set(patient[result.test_rows]).isdisjoint(patient.drop(result.test_rows))
+
+
+def test_answers_are_asked_by_position_in_the_users_table(tmp_path):
+    table, asked = patients(), []
+
+    def answer(positions):
+        asked.extend(positions)
+        return table["site"].iloc[positions]
+
+    result = ch.report(table.drop(columns="site"), label="ill", infer=ch.Ask(questions=40, answer=answer))
+    fresh = patients(seed=2)
+    assert len(asked) == 40 and not np.isin(asked, result.test_rows).any()
+    assert accuracy_by_group(fresh, result.model.predict(fresh)).min() > 0.65
+    assert "corrected for, but not yet tested" in Page(result, tmp_path).text
+
+
+def test_suspected_groups_show_the_model_with_and_without_the_correction(tmp_path):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=2000)
+    X = np.c_[y + rng.normal(0, 0.6, 2000), 8 * (y ^ (rng.random(2000) < 0.1)) + rng.normal(size=2000)]
+    result = ch.report(ch.Dataset(X, y))
+    X, y = X[result.test_rows], y[result.test_rows]
+    without, applied = np.mean(result.model.uncorrected(X) == y), result.model.score(X, y)
+    assert result.model.standing_ == "suspected"
+    assert f"all test rows{without:.1%}{applied:.1%}" in Page(result, tmp_path).text

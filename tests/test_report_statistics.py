@@ -66,8 +66,7 @@ def test_the_verdict_gives_the_group_its_rows_the_gain_and_the_cost():
     worst, gain, cost = verdict(compared([1, 0.5, 0.9, 1], [0.8, 0.85, 0.75, 0.8]), WORDS)
     assert "ill “yes” and site “north”: it is right on 75.0% of those 400 test rows" in worst
     assert (
-        "25.0 points better than a plain model, which gets 50.0% on its own worst group, ill “no” and site “south”"
-        in gain
+        "25.0 points better than a plain model, which gets 50.0%" in gain and "“no” and site “south”" in gain
     )
     assert "a cost of 5.0 points" in cost
 

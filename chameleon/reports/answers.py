@@ -16,7 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from ..checks import Coded, FloatArray, IntArray, encode_labels
+from ..checks import Coded, FloatArray, IntArray
 from ..data.dataset import Dataset
 from ..estimators.chameleon import Chameleon
 from ..estimators.repair import repair
@@ -48,6 +48,11 @@ class Answers:
     risk: FloatArray | None
     uncorrected: IntArray | None = None
     notes: Sequence[str] = ()
+
+    @property
+    def standing(self) -> str:
+        """What training knew of its groups. A repair infers none."""
+        return str(getattr(self.model, "standing_", "none"))
 
     def at(self, robustness: float) -> IntArray:
         """The predicted classes at one point of the trade-off, which blends the logits of its ends."""

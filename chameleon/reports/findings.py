@@ -58,6 +58,7 @@ class Findings:
 
     tradeoff: test accuracy overall and in the worst judged group, by robustness; None if no group is judged.
     correction: the model without and with its correction, if groups are only suspected.
+    inferred: the model's own held-out trade-off, if it trained on groups that the test rows do not have.
     has_attributes: whether any test row has an attribute. If not, the groups are the classes.
     """
 
@@ -65,6 +66,7 @@ class Findings:
     tradeoff: pd.DataFrame | None
     rare: RareClass | None
     correction: Comparison | None
+    inferred: pd.DataFrame | None
     has_attributes: bool
 
     @property
@@ -93,10 +95,15 @@ def measure(parts: Parts, answers: Answers) -> Findings:
     a = a if has_attributes else 0 * y
     after = answers.at(1)
     comparison = compare(y, a, subjects, answers.before, after)
+    hidden_groups = (
+        not has_attributes and answers.standing != "none" and len(set(answers.model.attributes_)) > 1
+    )
+    has_estimate = hidden_groups and answers.model.tradeoff_.notna().all(axis=None)
     return Findings(
         comparison,
         None if comparison.gain is None else _tradeoff(y, a, comparison, answers),
         rare_class(parts, answers),
         None if answers.uncorrected is None else compare(y, a, subjects, answers.uncorrected, after),
+        answers.model.tradeoff_ if has_estimate else None,
         has_attributes,
     )

@@ -100,8 +100,12 @@ class Study:
         return wording.Vocabulary(str(roles.label), classes, roles.attribute, values, self.audit, row)
 
     @property
-    def standing(self) -> str:
-        return str(getattr(self.answers.model, "standing_", "none"))
+    def verdict(self) -> list[str]:
+        sentences = wording.verdict(self.findings.comparison, self.words)
+        if self.findings.inferred is not None:
+            plain, *_, ours = self.findings.inferred["worst_group_accuracy"]
+            sentences.append(wording.hidden_estimate(self.words, self.answers.standing, plain, ours))
+        return sentences
 
     @property
     def suspects(self) -> IntArray:
@@ -207,7 +211,11 @@ def _groups(study: Study) -> dict[str, Any]:
 
 def _figures(study: Study) -> dict[str, str]:
     findings, words, figures = study.findings, study.words, {}
-    if findings.tradeoff is not None:
+    if findings.inferred is not None:
+        figures["tradeoff"] = plot_tradeoff(
+            findings.inferred, 1, "worst hidden group", ("plain model", "this model")
+        )
+    elif findings.tradeoff is not None:
         names = ("yours, recalibrated", "repaired") if study.audit else ("plain model", "this model")
         figures["tradeoff"] = plot_tradeoff(findings.tradeoff, 1, f"worst {words.kind}", names)
     if findings.rare and findings.rare.calibration is not None:
@@ -228,8 +236,7 @@ def render(study: Study, show_rows: bool | None = None) -> str:
         .render(
             study=study,
             words=words,
-            verdict=wording.verdict(findings.comparison, words),
-            conclusion=wording.conclude(findings.comparison, words, study.standing),
+            conclusion=wording.conclude(findings.comparison, words, study.answers.standing),
             precautions=precautions,
             groups=_groups(study),
             figures=_figures(study),

@@ -15,7 +15,6 @@ from ..checks import IntArray
 from ..data.tables import Names
 from ..estimators.base import Seed, seed_from
 from ..progress import progress
-from . import wording
 from .answers import audit, train
 from .findings import measure
 from .page import Study, as_document, render
@@ -49,7 +48,7 @@ class Report:
     """
 
     def __init__(self, study: Study, show_rows: bool | None = None) -> None:
-        self.verdict = " ".join(wording.verdict(study.findings.comparison, study.words))
+        self.verdict = " ".join(study.verdict)
         self.model = study.answers.model
         self.groups: pd.DataFrame = study.groups()
         self.columns: pd.DataFrame = study.columns()

@@ -29,7 +29,7 @@ FOLDER_OPTIONS = ("levels", "features")
 
 # %% ../../nbs/reports/sources.ipynb #c6b6a731
 def _listed(names: Any) -> list[str]:
-    return [str(name) for name in as_names([names] if np.isscalar(names) else names)]
+    return [str(name) for name in as_names(str(names) if np.isscalar(names) else names)]
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,7 @@ def _from_dataset(data: Dataset, roles: Roles) -> Source:
     if own.named() and not has_columns:
         raise ValueError(f"{data.name} has no columns, so {own.named()[0][1]}= cannot name one.")
     numbered = ["attribute"] if n_columns == 1 else [f"attribute {j + 1}" for j in range(n_columns)]
-    names = {"label": roles.label or "label", "attribute": roles.attribute or numbered}
+    names: dict[str, Any] = {"label": roles.label or "label", "attribute": roles.attribute or numbered}
     if roles.subject is False:
         data = replace(data, subjects=None)
     if not has_columns:

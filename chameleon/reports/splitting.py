@@ -49,9 +49,9 @@ def _contents(data: Dataset) -> Any:
     return np.fromiter(digests, dtype=object)
 
 
-def _number_copies(data: Dataset) -> IntArray:
-    copies = join_copies(_contents(data))
-    return np.arange(len(data)) if copies is None else copies
+def _joined(contents: Any, subjects: IntArray | None) -> IntArray:
+    joined = join_copies(contents, subjects)
+    return np.arange(contents.shape[0]) if joined is None else joined
 
 # %% ../../nbs/reports/splitting.ipynb #d6922634
 def _earliest(part: IntArray, owners: IntArray) -> IntArray:
@@ -99,9 +99,10 @@ def split_rows(data: Dataset, seed: int, *, trains: bool = True, subject: object
 
     `subject` is the name of the subjects' column, for error messages.
     """
-    subjects, copies = encode_subjects(data.subjects), _number_copies(data)
+    subjects, contents = encode_subjects(data.subjects), _contents(data)
+    copies = _joined(contents, None)
     attributes = np.zeros(len(data), int) if data.attributes is None else data.attributes
-    together = copies if subjects is None else join_copies(_contents(data), subjects)
+    together = copies if subjects is None else _joined(contents, subjects)
     codes = Codes(encode_labels(data.labels), encode_attributes(attributes), together)
 
     part = np.full(len(data), TRAIN if trains else TEST)
