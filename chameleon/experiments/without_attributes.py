@@ -23,7 +23,7 @@ from ..estimators.chameleon import Chameleon
 from ..estimators.robust import RobustClassifier
 from .grids import PAPER_BACKBONES, celeba_features
 from .hidden import given, scores_on
-from .image_sets import WATERBIRDS, features, thinned
+from .image_sets import WATERBIRDS, features
 from .profiles import Profile
 from .real_sets import TABLES, random_split, real_table, real_text
 from .watermarks import watermarked_faces
@@ -63,8 +63,11 @@ def planted_shortcuts(profile: Profile) -> Iterator[Case]:
     """Waterbirds under each backbone, and the watermarked faces. The seed changes only the method's own draws."""
     sets = {name: features(name, 0, profile) for name in WATERBIRDS}
     sample = data_root() / "celeba-sample"  # a few thousand of CelebA's images are enough
-    faces = watermarked_faces(sample if sample.exists() else None)
-    sets["Watermarked faces, ResNet18"] = thinned(faces, profile).embedded("resnet18")
+    every = min(profile.numbers("every_nth_image")[0], 10)
+    faces = watermarked_faces(
+        sample if sample.exists() else None, (1000 // every, 800 // every, 1200 // every)
+    )
+    sets["Watermarked faces, ResNet18"] = faces.embedded("resnet18")
     return (Case(name, seed, data) for name, data in sets.items() for seed in profile.seeds)
 
 
