@@ -16,12 +16,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-from matplotlib.figure import Figure
-
 from ..checks import lookup
 from ..shifts import Shift, paper_shifts
-from ..storage import atomic
 
 # %% ../../nbs/experiments/profiles.ipynb #e00429b2
 def _assigned(cell: str) -> dict[str, None]:
@@ -38,7 +34,7 @@ def check_parameters(cells: Sequence[str] | None = None) -> None:
             for name in _assigned(injected):
                 lookup(name, _assigned(defaults), "notebook parameter")
 
-# %% ../../nbs/experiments/profiles.ipynb #b4dd98df
+# %% ../../nbs/experiments/profiles.ipynb #9da4eb87
 @dataclass(frozen=True)
 class Profile:
     """One section of `settings.ini`."""
@@ -68,17 +64,7 @@ class Profile:
     def shifts(self) -> list[Shift]:
         return paper_shifts(self.task_seed)[:: self.numbers("every_nth_shift")[0]]
 
-    def save_table(self, table: pd.DataFrame, name: str) -> pd.DataFrame:
-        """Write `name`.csv among the results, marked with this profile, and return the table to show."""
-        with atomic(self.folder("results") / f"{name}.csv") as scratch:
-            table.assign(profile=self.name).round(2).to_csv(scratch)
-        return table.round(2)
-
-    def save_figure(self, figure: Figure, name: str) -> None:
-        with atomic(self.folder("results") / f"{name}.png") as scratch:
-            figure.savefig(scratch, format="png", dpi=130, metadata={"Software": None, "Comment": self.name})
-
-
+# %% ../../nbs/experiments/profiles.ipynb #d88f6c3c
 def start(profile: str) -> Profile:
     """Check the notebook's parameters, and read the nearest `settings.ini` at or above the working directory."""
     check_parameters()
