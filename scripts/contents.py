@@ -13,6 +13,7 @@ from fastcore.nbio import read_nb, write_nb
 NBS = Path(__file__).resolve().parents[1] / "nbs"
 HEADING = re.compile(r"#+ .*`nbs/(.*)`\n")
 ENTRY = re.compile(r"\n- \[.*?\]\((.+?)\).*")
+LINK = re.compile(r"\[(.*?)\]\(.*?\)")
 OPENING = re.compile(r"# (.+)\n> (.+)")
 
 
@@ -21,7 +22,8 @@ def entry(path):
     opening = OPENING.match(read_nb(path).cells[0].source)
     if not opening:
         sys.exit(f"{path} must open with '# Title', and then '> A summary in one line.'")
-    return f"\n- [{opening[1]}]({path.relative_to(NBS).as_posix()}): {opening[2]}"
+    summary = LINK.sub(r"\1", opening[2])  # its links start from another folder
+    return f"\n- [{opening[1]}]({path.relative_to(NBS).as_posix()}): {summary}"
 
 
 def modules(folder):

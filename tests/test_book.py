@@ -48,7 +48,9 @@ def test_the_map_keeps_its_order_and_follows_the_notebooks(tmp_path, monkeypatch
     monkeypatch.setattr(contents, "NBS", tmp_path)
     for name in "abc":
         write(
-            tmp_path / f"{name}.ipynb", f"# Title {name}\n> About {name}.\n\nMore.", f"#| default_exp {name}"
+            tmp_path / f"{name}.ipynb",
+            f"# Title {name}\n> About [{name}](x).\n\nMore.",
+            f"#| default_exp {name}",
         )
     write(tmp_path / "lesson.ipynb", "# Not a module")
     old = "# All: `nbs/`\nWhy.\n\n- [C](c.ipynb): Old.\n- [Gone](gone.ipynb): Old.\n- [A](a.ipynb): Old."
