@@ -27,6 +27,7 @@ import chameleon
 from ..backbones.images import open_image
 from ..checks import IntArray
 from ..data.dataset import Dataset
+from ..encoders.base import counted
 from ..plots.reports import plot_calibration, plot_tradeoff
 from . import wording
 from .answers import Answers
@@ -182,7 +183,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": wording.percent, "counted": wording.counted}
+    environment.filters |= {"percent": wording.percent, "counted": counted}
     environment.globals |= {"ENOUGH": ENOUGH, "MAX_LISTED": MAX_LISTED, "CELL_LENGTH": CELL_LENGTH}
     return environment
 
