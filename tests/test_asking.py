@@ -87,7 +87,7 @@ def test_wrong_answers_and_cannot_tell(seed):
 
 
 @pytest.mark.parametrize(
-    "values", [[None] * 1200, ["land"] * 1200, TRAIN.y], ids=["none", "one", "the label"]
+    "values", [[None, ""] * 600, ["land"] * 1200, TRAIN.y], ids=["none", "one", "the label"]
 )
 def test_answers_that_show_no_minority_are_no_all_clear(values):
     ask, _ = asked(values)

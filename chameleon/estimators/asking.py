@@ -6,7 +6,7 @@
 __all__ = ['DEFAULT_FILE', 'Answers', 'Ask']
 
 # %% ../../nbs/estimators/asking.ipynb #5386152a
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -34,6 +34,15 @@ class _StoppedError(Exception):
     """The person wants no more questions."""
 
 
+def _as_list(returned: Any) -> list[Any]:
+    """What an `answer` function returned, as plain values. Several columns give tuples."""
+    if isinstance(returned, str | dict) or not isinstance(returned, Iterable):
+        return []
+    values: Any = returned.to_numpy() if isinstance(returned, pd.DataFrame) else returned
+    listed = values.tolist() if hasattr(values, "tolist") else values
+    return [tuple(value) if isinstance(value, list) else value for value in listed]
+
+
 class Answers:
     """What has been answered about `encoded`, by the user's own positions. `file` keeps it, if there is one."""
 
@@ -42,7 +51,8 @@ class Answers:
         self.given: dict[int, Any] = file.read() if file else {}
 
     def add(self, position: int, value: Any) -> None:
-        self.given[position] = None if pd.isna(value) is True else value
+        is_blank = pd.isna(value) is True or not str(value).strip()
+        self.given[position] = None if is_blank else value
         if self.file:
             self.file.add(position, self.given[position])
 
@@ -54,7 +64,7 @@ class Answers:
             codes[encoded.positions], values = encoded.split.train.a, encoded.attribute_values
         told = {position: value for position, value in sorted(self.given.items()) if value is not None}
         if told:
-            own = encode_attributes(pd.Series(list(told.values())), "The answers", held_out=True)
+            own = encode_attributes(pd.Series(list(told.values())), "answer", held_out=True)
             code_of = {value: code for code, value in enumerate(values.tolist())}
             renamed = np.array([code_of.setdefault(value, len(code_of)) for value in own.levels.tolist()])
             codes[list(told)] = np.where(
@@ -129,16 +139,13 @@ class Ask(Inferrer):
     def _from_function(
         self, answer: Callable[[IntArray], Any], positions: IntArray, answers: Answers
     ) -> None:
-        values = answer(positions.copy())
-        if isinstance(values, str | dict) or not hasattr(values, "__len__") or len(values) != len(positions):
+        values = _as_list(answer(positions.copy()))
+        if len(values) != len(positions):
             raise ValueError(
                 f"answer must return a list with one value for each of the {len(positions)} positions."
             )
-        values = values.to_numpy() if isinstance(values, pd.DataFrame) else values
-        for position, value in zip(
-            positions.tolist(), getattr(values, "tolist", lambda: values)(), strict=True
-        ):
-            answers.add(position, tuple(value) if isinstance(value, list) else value)
+        for position, value in zip(positions.tolist(), values, strict=True):
+            answers.add(position, value)
 
     def _from_person(self, exhibits: Exhibits, positions: IntArray, answers: Answers) -> None:
         interview = Interview(exhibits, self.attribute, self.values)

@@ -40,9 +40,7 @@ def find_groups(encoded: Encoded, inferrer: Inferrer | None, seed: int) -> Group
         groups = completed_groups(split, values, seed)
         if inferrer is None or isinstance(inferrer, Automatic):
             return groups
-        return replace(
-            groups, findings=(*groups.findings, "The attributes that were given took the place of infer=")
-        )
+        return replace(groups, findings=(*groups.findings, "Attributes were given, so infer= was not used"))
     if inferrer is None:
         return Groups.none(split.train)
     return _checked_on_validation(inferrer.infer(encoded, seed), split)
