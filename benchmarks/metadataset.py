@@ -84,7 +84,9 @@ def main() -> None:
         f"Synthetic, on {args.cores} cores\n{compare(grid, args.tasks, args.cores, rng).round(3).to_string()}"
     )
     try:
-        grid = pooled_tasks([ch.load_celeba(PAPER_PAIRS[0], features="resnet18.npy")], seed=args.seed)
+        grid = pooled_tasks(
+            [ch.load_celeba(next(iter(PAPER_PAIRS)), features="resnet18.npy")], seed=args.seed
+        )
     except FileNotFoundError:
         print("CelebA: not run, since CHAMELEON_DATA does not hold its features.")
         return
