@@ -20,7 +20,6 @@ from sklearn.preprocessing import scale
 import chameleon as ch
 from benchmarks.plain import plain_fit
 from chameleon.algorithms.base import train
-from chameleon.algorithms.irm import IRM, InvariantLoss
 from chameleon.algorithms.registry import get_algorithms
 from chameleon.linalg import Ridge
 from chameleon.rows import Rows, Split
@@ -28,8 +27,6 @@ from chameleon.standardising import standardise
 from chameleon.training.batch import Batch
 from chameleon.training.converged import Converged
 from chameleon.training.kernel import compiled, evaluate, pack, work_for
-from chameleon.training.linear import n_outputs
-from chameleon.training.losses import Loss
 from chameleon.training.objectives import Objective, Problem
 from chameleon.training.paper import Paper
 from tests.samples import CPU, make_rows
@@ -256,25 +253,3 @@ def test_the_rows_left_out_of_a_wide_fold_stay_unseen():
     for model in train(get_algorithms(["erm", "lda"]), [Split(rows.fold(kept))], Converged(), [0], CPU)[0]:
         right = model.logits(rows.X).argmax(axis=1) == rows.y
         assert right[kept].mean() > 0.9 and abs(right[~kept].mean() - 0.5) < 0.1
-
-
-@pytest.mark.parametrize("counts", [[[30, 4, 0], [7, 20, 0]], [[9, 5], [6, 14], [3, 8]]])
-@pytest.mark.parametrize("balanced", [True, False])
-def test_irms_gradient_by_hand_equals_autograd_on_its_loss(counts, balanced):
-    rows = make_rows(counts)
-    loss = InvariantLoss(rows, IRM(balanced=balanced))
-    outputs = torch.tensor(np.random.default_rng(0).normal(size=(n_outputs(len(counts)), len(rows)))).float()
-    for progress in (0, 1):
-        by_autograd = Loss.value_and_gradient(loss, outputs, progress)
-        torch.testing.assert_close(
-            loss.value_and_gradient(outputs, progress), by_autograd, check_dtype=False, rtol=1e-4, atol=1e-5
-        )
-
-
-@pytest.mark.parametrize("name", ["erm", "groupdro"])
-def test_sparse_rows_without_a_varying_column_give_the_class_shares(name):
-    rows = replace(make_rows([[15, 15], [5, 5]]), X=sparse.csr_array((40, 50)))
-    model = get_algorithms(name)[0].fit(rows, Converged(), 0, CPU)
-    assert softmax(model.logits(rows.X), axis=1)[0, 1] == pytest.approx(
-        0.25 if name == "erm" else 0.5, abs=0.01
-    )

@@ -12,11 +12,9 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from .base import Algorithm
 from ..rows import Rows, Split
-from ..training.batch import LEAST_EXPONENT
 from ..training.losses import Draw, Loss
 from ..training.models import Model
 from ..training.objectives import Objective
@@ -43,29 +41,6 @@ class InvariantLoss(Loss):
         if draw.sampled:
             penalty = (penalty - slopes.square().sum()) * len(y) / max(len(y) - 1, 1)
         return super().value(logits, draw, progress) + self.algorithm.strength_at(progress) * penalty
-
-    def start(self, device: torch.device, group_pace: float = 1.0) -> None:
-        super().start(device, group_pace)
-        self.labels = self.tensor(self.rows.y == np.arange(self.rows.n_classes)[:, None])
-        self.codes, self.row_weights = self.tensor(self.rows.a, torch.int64), self.tensor(self.weights)
-        self.within = self.tensor(self.weights / np.bincount(self.rows.a, self.weights)[self.rows.a])
-
-    def value_and_gradient(self, outputs: Tensor, progress: float) -> tuple[Tensor, Tensor]:
-        """By hand, since on a linear model autograd would take several times as long as all the rest."""
-        logits = pad(outputs, (0, 0, len(self.labels) - len(outputs), 0))
-        log_p, strength = logits.log_softmax(0), self.algorithm.strength_at(progress)
-        p = log_p.clamp(min=LEAST_EXPONENT).exp_()
-        centred = logits - (p * logits).sum(0)
-        slopes = -(self.labels * centred).sum(0)
-        by_environment = logits.new_zeros(self.rows.n_attributes).index_add_(
-            0, self.codes, slopes * self.within
-        )
-        g, residuals = by_environment.index_select(0, self.codes), p - self.labels
-        losses = strength * g * g - (self.labels * log_p).sum(0)
-        gradient = residuals + 2 * strength * g * (residuals + p * centred)
-        return (losses * self.row_weights).sum(dtype=torch.float64), gradient[
-            -len(outputs) :
-        ] * self.row_weights
 
 # %% ../../nbs/algorithms/irm.ipynb #f05470f1
 @dataclass(frozen=True)
