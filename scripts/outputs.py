@@ -3,6 +3,7 @@
     python scripts/outputs.py [NOTEBOOK ...]      # by default, all of nbs/
 
 A notebook that fails is left as it was. As in `make test`, cells marked `slow` or `gpu` are not run.
+A cell that shows other people's images or texts starts with `#| third_party`. It is run, and its outputs are dropped.
 """
 
 import base64
@@ -66,10 +67,13 @@ def store(path):
     os.chdir(path.parent)
     notebook, shell = read_nb(path), CaptureShell(mpl_format="png")
     for cell in notebook.cells:
-        if cell.cell_type == "code":
-            cell.outputs = [] if SKIPPED & set(cell.directives) else tidy(shell.run(cell.source))
-            if shell.exc:
-                raise shell.exc
+        if cell.cell_type != "code":
+            continue
+        marks = set(cell.directives)
+        outputs = [] if marks & SKIPPED else shell.run(cell.source)
+        if shell.exc:
+            raise shell.exc
+        cell.outputs = [] if "third_party" in marks else tidy(outputs)
     clean_nb(notebook, allowed_cell_metadata_keys=["tags"])
     write_nb(notebook, path)
 
@@ -81,7 +85,8 @@ def main(names):
         importlib.import_module(module)
     failed = []
     for path in [Path(name).resolve() for name in names] or notebooks():
-        worker = multiprocessing.get_context("fork").Process(target=store, args=[path], name=path.name)
+        # In a daemon, joblib starts no workers of its own, which would idle for minutes before this one could end.
+        worker = multiprocessing.get_context("fork").Process(target=store, args=[path], daemon=True)
         worker.start()
         worker.join()
         if worker.exitcode:

@@ -4,6 +4,8 @@ import base64
 import io
 import json
 import re
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -77,3 +79,14 @@ def test_outputs_are_stored_without_warnings_paths_or_large_pictures():
     assert text["text"] == ["folder/model, nbs/tour.ipynb\n"]
     image = Image.open(io.BytesIO(base64.b64decode(picture["data"]["image/png"])))
     assert image.size == (1000, 200) and image.convert("RGB").getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_running_stores_what_may_be_kept_and_leaves_a_failing_notebook_alone(tmp_path):
+    good = write(tmp_path / "good.ipynb", "#| third_party\nx = 6\nx", "#| slow\n1 / 0", "x;", "7 * x")
+    bad = write(tmp_path / "bad.ipynb", "1", "1 / 0")
+    before = bad.read_text()
+    code = f"from scripts import outputs as o; o.SLOW_IMPORTS = (); o.main([{str(bad)!r}, {str(good)!r}])"
+    done = subprocess.run([sys.executable, "-c", code], cwd=NBS.parent, capture_output=True, text=True)
+    assert done.returncode and "bad.ipynb" in done.stderr.splitlines()[-1] and bad.read_text() == before
+    shown = [["".join(out["data"]["text/plain"]) for out in cell.outputs] for cell in read_nb(good).cells]
+    assert shown == [[], [], [], ["42"]]
