@@ -22,10 +22,11 @@ run: install
 	papermill nbs/tour.ipynb outputs/tour.ipynb --no-progress-bar --log-level ERROR --stdout-file /dev/stdout
 
 # nbdev-test forks for each notebook, so the slow imports are done once, before it.
+# A forked process that has started joblib's workers waits five minutes to exit, so it may start none.
 PRELOAD := import torch._dynamo, pandas, sklearn.linear_model, matplotlib.pyplot, nbdev.test
 
 test: lint
-	MPLBACKEND=agg python -c "$(PRELOAD); nbdev.test.nbdev_test.__wrapped__(n_workers=2)"
+	MPLBACKEND=agg LOKY_MAX_CPU_COUNT=1 python -c "$(PRELOAD); nbdev.test.nbdev_test.__wrapped__(n_workers=2)"
 	pytest
 
 lint: install

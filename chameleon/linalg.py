@@ -63,13 +63,7 @@ class Ridge:
         """The diagonal of R P Rᵀ, at these rows."""
         if self.wide:
             return 1 - self.penalty * self._inverse_diagonal[rows]
-        return self.norms(self.R[rows])
-
-    def norms(self, B: Tensor) -> Tensor:
-        """The diagonal of B P Bᵀ, for any rows B (m, d)."""
-        inner = solve_triangular(self.factor, self.R @ B.T if self.wide else B.T, upper=False)
-        lengths = inner.square_().sum(0)
-        return (B.square().sum(1) - lengths) / self.penalty if self.wide else lengths
+        return solve_triangular(self.factor, self.R[rows].T, upper=False).square_().sum(0)
 
 # %% ../nbs/linalg.ipynb #31662cab
 class Deviations(NamedTuple):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.stats.contingency import association
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
@@ -57,3 +58,11 @@ def test_separability_is_the_leave_one_out_score_of_scikit_learns_ridge(features
         assert found[f"{name}_separability"] == pytest.approx(
             r2_score(target, guesses, sample_weight=weights), abs=1e-3
         )
+
+
+def test_sparse_rows_are_described_as_their_dense_form():
+    rows = make_rows([[200, 30], [20, 150]], 600)
+    rows.X[np.random.default_rng(0).random(rows.X.shape) > 1 / np.arange(1, 601)] = 0
+    rows.X[:, 5] = 3
+    thin = replace(rows, X=sparse.csr_array(rows.X))
+    assert describe(thin, DESCRIPTORS) == pytest.approx(describe(rows, DESCRIPTORS), rel=1e-3, abs=1e-3)

@@ -253,3 +253,12 @@ def test_the_rows_left_out_of_a_wide_fold_stay_unseen():
     for model in train(get_algorithms(["erm", "lda"]), [Split(rows.fold(kept))], Converged(), [0], CPU)[0]:
         right = model.logits(rows.X).argmax(axis=1) == rows.y
         assert right[kept].mean() > 0.9 and abs(right[~kept].mean() - 0.5) < 0.1
+
+
+@pytest.mark.parametrize("name", ["erm", "groupdro"])
+def test_sparse_rows_without_a_varying_column_give_the_class_shares(name):
+    rows = replace(make_rows([[15, 15], [5, 5]]), X=sparse.csr_array((40, 50)))
+    model = get_algorithms(name)[0].fit(rows, Converged(), 0, CPU)
+    assert softmax(model.logits(rows.X), axis=1)[0, 1] == pytest.approx(
+        0.25 if name == "erm" else 0.5, abs=0.01
+    )

@@ -45,21 +45,25 @@ class Algorithm:
         raise NotImplementedError(f"{type(self).__name__} must define objective(), train() or fit().")
 
     def train(self, split: Split, recipe: Recipe, seed: int, device: torch.device) -> Model:
-        if type(self).fit is Algorithm.fit:
+        """By default, the subclass's own `fit` if it has one, and else the model of its objectives."""
+        if not self._fits_itself:
             return solve([self], [split], recipe, [seed], device)[0][0]
         return self.fit(split.train, recipe, seed, device)
 
     def fit(self, rows: Rows, recipe: Recipe, seed: int, device: torch.device) -> Model:
-        if type(self).fit is Algorithm.fit:
+        """By default, train on `rows` without validation rows. Through `super()`, the model of the objectives."""
+        if not self._fits_itself:
             return train([self], [Split(rows)], recipe, [seed], device)[0][0]
-        return solve([self], [Split(rows)], recipe, [seed], device)[0][
-            0
-        ]  # a subclass asks for its objective's model
+        return solve([self], [Split(rows)], recipe, [seed], device)[0][0]
+
+    @property
+    def _fits_itself(self) -> bool:
+        return type(self).fit is not Algorithm.fit
 
     @property
     def states_objectives(self) -> bool:
         """Whether its objectives are all there is to it, so that they can be batched with others."""
-        return type(self).train is Algorithm.train and type(self).fit is Algorithm.fit
+        return type(self).train is Algorithm.train and not self._fits_itself
 
 # %% ../../nbs/algorithms/base.ipynb #700ecacd
 def _require(needs: set[Ability] | frozenset[Ability], algorithm: Algorithm, recipe: Recipe) -> None:

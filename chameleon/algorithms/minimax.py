@@ -90,8 +90,8 @@ def cross_fitted(fit: Callable[[Split], Model], rows: Rows, fold: IntArray) -> S
     if not models:  # no row can be spared
         model = fit(Split(rows))
         return Scored(model, model.logits(rows.X[:1])[:0])
-    place = np.argsort(np.argsort(fold[fold >= 0], kind="stable"))
-    return Scored(average(models), np.concatenate(parts)[place])
+    by_fold = np.argsort(fold[fold >= 0], kind="stable")  # the order in which the parts hold the rows
+    return Scored(average(models), np.concatenate(parts)[np.argsort(by_fold)])
 
 # %% ../../nbs/algorithms/minimax.ipynb #10bd3ecf
 @dataclass(frozen=True, eq=False)

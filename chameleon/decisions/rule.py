@@ -32,8 +32,8 @@ class _WorstError:
         self.share_of_group = held.emphasis / held.group_size
         self.restraint = RESTRAINT * np.mean(1 / (held.counts.ravel()[groups] + 1)) / len(groups)
         scores = np.log(self.chances @ self.classes + 1e-30)
-        lead = scores[self.truth] - np.where(self.truth, -np.inf, scores).max(axis=1)
-        self.width = SMOOTHING * max(lead.std(), 1e-3)
+        margins = scores[self.truth] - np.where(self.truth, -np.inf, scores).max(axis=1)
+        self.width = SMOOTHING * max(margins.std(), 1e-3)
 
     def __call__(self, change: FloatArray) -> tuple[float, FloatArray]:
         """The value and its gradient."""
@@ -44,9 +44,9 @@ class _WorstError:
         errors = np.bincount(self.group, self.share_of_group * (1 - right))
         value = TIE * logsumexp(errors / TIE) + self.restraint * change @ change
 
-        counted = softmax(errors / TIE)[self.group] * self.share_of_group
-        slopes = (counted * right / self.width)[:, None] * (decided - self.truth)
-        gradient = np.einsum("ig,ig->g", weighted, (slopes / by_class) @ self.classes.T)
+        row_weights = softmax(errors / TIE)[self.group] * self.share_of_group
+        by_log_sum = (row_weights * right / self.width)[:, None] * (decided - self.truth)
+        gradient = np.einsum("ig,ig->g", weighted, (by_log_sum / by_class) @ self.classes.T)
         return float(value), gradient + 2 * self.restraint * change
 
 # %% ../../nbs/decisions/rule.ipynb #8b124b1f

@@ -51,7 +51,7 @@ def _reader(columns: NDArray[Any], width: int) -> Linear:
 
 
 def _attribute_recipe(rows: Rows, encoder: Encoder, seed: int) -> Recipe:
-    """Trees if they may predict the attribute better than a linear model, given the label."""
+    """Trees if they may predict the attribute better. Their test is for labels, so the two swap roles."""
     swapped = replace(rows, y=rows.a, a=rows.y, n_classes=rows.n_attributes, n_attributes=rows.n_classes)
     return Trees() if rows.n_attributes > 1 and weigh_trees(swapped, encoder, seed)[0] else Converged()
 

@@ -36,8 +36,8 @@ def plot_shifts(shifts: Sequence[Shift], rows: int = 40) -> Figure:
                     a - 0.32 + 0.16 * across,
                     y + 0.32 - 0.16 * down,
                     s=30,
-                    color=COLOURS[a],
-                    marker=MARKERS[y],
+                    color=COLOURS[y],
+                    marker=MARKERS[a],
                 )
             title = "\n".join(f"{name} {degree:g}" for name, degree in vars(shift).items())
             axes.set(
