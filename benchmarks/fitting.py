@@ -48,7 +48,7 @@ def correlated_rows(n: int, d: int, classes: int, seed: int = 0) -> Rows:
 
 
 class Logistic:
-    """scikit-learn on the objective of "reweight". Dense rows are standardised in the fit, and sparse ones before it."""
+    """scikit-learn on the objective of "reweight". Dense rows are standardised in the fit, sparse ones before it."""
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.weights = rows, 1 / rows.group_size / np.count_nonzero(rows.counts)

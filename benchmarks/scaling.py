@@ -37,7 +37,7 @@ def main() -> None:
     shapes = SHAPES + LARGE_SHAPES if parser.parse_args().large else SHAPES
     for fit in FITS.values():  # so that no import is counted
         fit(correlated_rows(2000, 10, 2))
-    results = {}
+    results: dict[Any, Any] = {}
     for n, d in shapes:
         rows = correlated_rows(n, d, 2, seed=2)
         results |= {(name, f"{n:,} × {d:,}"): measure(fit, rows) for name, fit in FITS.items()}

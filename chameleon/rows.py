@@ -37,10 +37,10 @@ def densified(X: Any) -> Any:
 
 
 class _Origin(NamedTuple):
-    """The features `X` are those of the `whole` at `index`."""
+    """The features `X` are those of the `whole` at `positions`."""
 
     whole: "Rows"
-    index: IntArray
+    positions: IntArray
     X: Any
 
 
@@ -107,7 +107,7 @@ class Rows:
         from chameleon.standardising import standardise  # predicting needs rows, but not torch
 
         if self.origin and self.origin.X is self.X:
-            return self.origin.whole._row_space.take(self.origin.index)
+            return self.origin.whole._row_space.take(self.origin.positions)
         return standardise(self.X)
 
     @cached_property

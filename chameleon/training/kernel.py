@@ -103,7 +103,8 @@ def pack(problem: Problem) -> Packed:
         X[first : first + count, :d] = rows.X[filled].reshape(count, BLOCK, d).swapaxes(1, 2)
         span = within[:, first * BLOCK : (first + count) * BLOCK]
         span[:, : len(index)] = weights[:, index]
-        chunks += _chunks(group, first, span.reshape(-1, count, BLOCK).any(axis=2).T, most)
+        needed = np.asarray(span.reshape(-1, count, BLOCK).any(axis=2).T)
+        chunks += _chunks(int(group), first, needed, most)
 
     sign = np.repeat(np.array([1, -1], f32), rows.n_attributes)
     steps = np.array([objective.group_step for objective in problem.objectives], f32)

@@ -68,7 +68,8 @@ class _Emitter:
     def lane_sums(self, vectors: list[Any]) -> Any:
         """One vector with the sum of each of `TILE` vectors. Summing them together shares most of the shuffles."""
         while len(vectors) > 1:
-            vectors = [self._add_neighbours(*vectors[i : i + 2], LANES) for i in range(0, len(vectors), 2)]
+            pairs = zip(vectors[::2], vectors[1::2], strict=True)
+            vectors = [self._add_neighbours(first, second, LANES) for first, second in pairs]
         [sums] = vectors
         while sums.type.count > TILE:
             sums = self._add_neighbours(sums, sums, sums.type.count // 2)
