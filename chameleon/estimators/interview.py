@@ -165,7 +165,7 @@ class AnswerFile:
         answers = {}
         for number, line in enumerate(lines, 1):
             try:
-                stored = json.loads(line) if line.strip() else {"topic": None}
+                stored: dict[str, Any] = json.loads(line) if line.strip() else {"topic": None}
                 if stored["topic"] == self.topic and self._line(stored["row"]).items() <= stored.items():
                     answers[stored["row"]] = values_from_json({"dtype": "O", "values": [stored["value"]]})[0]
             except (ValueError, KeyError, TypeError, IndexError):
