@@ -17,7 +17,8 @@ from sklearn.base import clone
 from ..checks import FloatArray
 from ..data.dataset import SPLITS, Dataset
 from ..estimators.chameleon import Chameleon
-from ..estimators.inference import DISK, JTT, XRM, ClassKMeans, Clusters, Inferrer
+from ..estimators.inference import DISK, JTT, XRM, ClassKMeans, Clusters
+from ..estimators.inferrer import Inferrer
 from ..estimators.robust import RobustClassifier
 from ..metrics.groups import group_report
 from ..rows import Rows

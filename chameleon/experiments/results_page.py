@@ -93,7 +93,9 @@ def page_texts(profile: Profile) -> dict[Path, str]:
     """The Markdown of each page, by its path."""
     results, front = profile.folder("results"), profile.folder("page")
     sections = sorted(Section.load_all(results), key=_reading_order)
-    texts, links, contents = {}, {}, []
+    texts: dict[Path, list[str]] = {}
+    links: dict[str, str] = {}
+    contents = []
     for folder, title in PAGES.items():
         page = front.with_suffix("") / f"{folder}.md"
         own = [section for section in sections if section.notebook.startswith(f"{folder}/")]
