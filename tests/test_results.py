@@ -61,7 +61,7 @@ def test_notebooks_that_test_one_claim_share_its_row(profile):
 
 
 def test_a_lead_holds_only_on_every_seed():
-    ours = {"ahead": [0.7, 0.8], "mixed": [0.9, 0.59], "behind": [0.5, 0.6], "absent": [None, None]}
+    ours = {"ahead": [0.7, 0.8], "mixed": [0.9, 0.59], "behind": [0.5, 0.6 + 1e-12], "absent": [None, None]}
     rows = [(data, seed, "ours", value) for data, values in ours.items() for seed, value in enumerate(values)]
     rows += [(data, seed, "theirs", 0.6) for data, seed, _, _ in rows]
     records = pd.DataFrame(rows, columns=["data", "seed", "method", "worst"])

@@ -125,7 +125,7 @@ def leads(
     by_method = 100 * values.pivot(index=["data", "seed"], columns="method", values=measure)
     lead = by_method[method] - (by_method[other] if isinstance(other, str) else other)
     by_set = lead.groupby("data")
-    is_ahead = (lead > -slack).groupby("data")
+    is_ahead = (lead.round(6) > -slack).groupby("data")  # a tie is no lead, however it was rounded
     held = np.select([is_ahead.all(), is_ahead.any()], ["yes", "unclear"], "no")
     table = pd.DataFrame({"lead": by_set.mean(), "lead sd": by_set.std(), "held": held})
     return table.loc[records["data"].unique()]
