@@ -27,7 +27,7 @@ PRELOAD := import torch._dynamo, pandas, sklearn.linear_model, matplotlib.pyplot
 
 test: lint
 	MPLBACKEND=agg LOKY_MAX_CPU_COUNT=1 python -c "$(PRELOAD); nbdev.test.nbdev_test.__wrapped__(n_workers=2)"
-	pytest
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 pytest -n 2 --dist worksteal
 
 lint: install
 	ruff check .

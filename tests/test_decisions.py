@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 import chameleon as ch
 from chameleon.decisions import rule
+from chameleon.estimators.curvature import gain_from_trees
 from chameleon.rows import Rows
 from tests.samples import make_rows
 from tests.test_pairings import planted
@@ -112,6 +113,11 @@ def test_no_trees_are_trained_where_a_line_is_right(features, monkeypatch):
     monkeypatch.setattr(ch.Trees, "solve", None)
     rows = make_rows([[900, 100], [100, 900]], features)
     assert ch.Chameleon(random_state=0).fit(rows.X, rows.y, rows.a).recipe_ == "converged"
+
+
+def test_trees_get_no_credit_for_sharpening_a_penalised_line():
+    gains = [gain_from_trees(make_rows([[900, 60], [70, 700]], 8), seed) for seed in range(5)]
+    assert np.mean([gain.share for gain in gains]) < 0.04 and not any(gain.worthwhile for gain in gains)
 
 
 def test_it_says_first_that_nothing_beats_chance(curved):

@@ -16,12 +16,12 @@ from ..algorithms.registry import from_settings
 from ..checks import lookup
 from ..encoders.base import Encoder
 from .advice import advise
+from .curvature import gain_from_trees
 from .trials import Candidate
 from ..folds import too_few
 from ..rows import Rows, Standing
 from ..selectors.advice import Advice
 from ..selectors.selector import Selector
-from ..training.curvature import gain_from_trees
 from ..training.recipes import Recipe
 from ..training.trees import Trees
 
@@ -102,6 +102,8 @@ def shortlist(
         return Shortlist(
             advice, [trees] if recipe == "trees" else candidates, linear, f"The recipe was set: {recipe}."
         )
+    if top == 1:
+        return Shortlist(advice, candidates, linear, "Trees were not tried: top=1 trusts the selector.")
     worthwhile, note = weigh_trees(rows, encoder, seed)
     if worthwhile:  # they have shown an edge already, which only a clear loss in the check should outweigh
         candidates.append(replace(trees, expected_regret=candidates[0].expected_regret - DOUBT))
