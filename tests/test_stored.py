@@ -11,8 +11,12 @@ import torch
 import chameleon as ch
 from chameleon.selectors.selector import task_table
 
-VERSIONS = sorted((Path(__file__).parent / "stored").iterdir())
-pytestmark = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture
+def folder():
+    return STORED / "version-1"
 
 
 def expected(folder, name):
@@ -42,3 +46,24 @@ def test_a_fine_tuned_network(folder):
     )
     assert np.allclose(model.predict_proba(pixels.astype(np.uint8)), expected(folder, "network"), atol=1e-4)
     assert len(model.model_.history) == 3
+
+
+def test_a_first_version_model_is_saved_again_without_its_rows_attributes(folder, tmp_path):
+    ch.load(folder / "chameleon.safetensors").save(tmp_path / "again")
+    again, table = ch.load(tmp_path / "again"), pd.DataFrame(expected(folder, "table"))
+    assert np.allclose(again.predict_proba(table), expected(folder, "chameleon")) and not hasattr(
+        again, "attributes_"
+    )
+
+
+@pytest.mark.parametrize("recipe", ["linear", "trees"])
+def test_a_second_version_model_of_numbers_categories_and_text(recipe):
+    folder = STORED / "version-2"
+    model, table = ch.load(folder / f"{recipe}.safetensors"), pd.DataFrame(expected(folder, "table"))
+    assert np.allclose(model.predict_proba(table), expected(folder, recipe)["chances"], atol=1e-5)
+    assert np.allclose(model.risk(table), expected(folder, recipe)["risk"], atol=1e-5)
+    assert (
+        len(model.tradeoff_) == 21
+        and model.standing_ == "given"
+        and set(model.importances_.index) == set(table)
+    )

@@ -54,7 +54,7 @@ def _load(name: str, device: str, halved: bool) -> Any:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
         raise ImportError(
-            "Sentence models need the extra `text`: pip install 'ood-chameleon[text]'."
+            "Sentence models need the extra `text`: in a clone, run pip install '.[text]'."
         ) from error
     options = {
         "dtype": torch.bfloat16 if halved else torch.float32,
