@@ -15,9 +15,11 @@ from sklearn.linear_model import LogisticRegression
 
 import chameleon as ch
 from chameleon.decisions import rule
+from chameleon.estimators import ranking
 from chameleon.estimators.curvature import gain_from_trees
 from chameleon.rows import Rows
 from tests.samples import make_rows
+from tests.test_advice import biased_selector
 from tests.test_pairings import planted
 
 
@@ -113,6 +115,16 @@ def test_no_trees_are_trained_where_a_line_is_right(features, monkeypatch):
     monkeypatch.setattr(ch.Trees, "solve", None)
     rows = make_rows([[900, 100], [100, 900]], features)
     assert ch.Chameleon(random_state=0).fit(rows.X, rows.y, rows.a).recipe_ == "converged"
+
+
+@pytest.mark.parametrize(("form", "checked"), [(np.asarray, False), (pd.DataFrame, True)])
+def test_minimax_is_checked_on_tables_but_not_on_large_matrices(form, checked, monkeypatch):
+    monkeypatch.setattr(ranking, "MOST_MINIMAX_CELLS", 100)
+    X, y, a = planted(400, 0.8, 0)
+    model = ch.Chameleon(biased_selector("minimax", "reweight"), recipe="linear", random_state=0).fit(
+        form(X), y, a
+    )
+    assert ("minimax" in model.checks_.index) == checked
 
 
 def test_trees_get_no_credit_for_sharpening_a_penalised_line():
