@@ -187,6 +187,13 @@ class _Head:
         return max(Counter(len(row) for row in self.rows if len(row) > 1).values(), default=0)
 
 
+def _arrow_copy(content: bytes) -> Any:
+    """Arrow's threads free their input late, and freeing Python's memory aborts a process that is exiting."""
+    sink = pa.BufferOutputStream()
+    sink.write(content)
+    return sink.getvalue()
+
+
 def _arrow_csv(body: Any, width: int, separator: str, has_quotes: bool, on_ragged: Any = None) -> Any:
     names = [str(i) for i in range(width)]
     block = min(max(BLOCK_BYTES, width * COLUMN_BYTES), 2**30)
@@ -232,7 +239,7 @@ def _parse(content: bytes, start: int, width: int, separator: str, source: str) 
         content += (
             "\n" + separator.join(['""'] * width)
         ).encode()  # only an unclosed quote can swallow this row
-    body = pa.py_buffer(content)[start:]
+    body = _arrow_copy(content)[start:]
     try:
         table = _arrow_csv(body, width, separator, has_quotes)
     except pa.ArrowInvalid:
@@ -306,7 +313,7 @@ def _read_workbook(content: bytes, source: str, wanted: Sequence[str], header: S
 
 def _read_parquet(content: bytes, source: str) -> Sheet:
     try:
-        table = pq.ParquetFile(pa.py_buffer(content)).read()
+        table = pq.ParquetFile(_arrow_copy(content)).read()
     except (pa.ArrowInvalid, OSError) as error:
         raise ValueError(f"{source} is cut short or is not a Parquet file: {error}") from error
     names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
