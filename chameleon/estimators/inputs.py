@@ -27,7 +27,7 @@ from chameleon.checks import (
     encode_subjects,
     to_numpy,
 )
-from ..encoders.base import Encoder
+from ..encoders.base import Encoder, counted
 from ..encoders.inputs import fit_encoder
 from .strays import stray_classes, stray_groups
 from .validation import check_scale, class_codes, shared_attribute_codes
@@ -113,10 +113,6 @@ def _listed(items: list[str]) -> str:
     return ", ".join(items[:10]) + (f" and {len(items) - 10} more" if len(items) > 10 else "")
 
 
-def _count(rows: int) -> str:
-    return f"{rows} row" if rows == 1 else f"{rows} rows"
-
-
 def _without_stray_classes(encoded: Encoded) -> Encoded:
     """Rows of weight 0, and classes that are too small to learn, are left out."""
     rows = encoded.split.train
@@ -129,7 +125,7 @@ def _without_stray_classes(encoded: Encoded) -> Encoded:
     if kept.all():
         return encoded
     notes = tuple(
-        f"The class {label!r} has {_count(size)}, too few to tell it from the others. It is never predicted; "
+        f"The class {label!r} has {counted(size, 'row')}, too few to tell it from the others. It is never predicted; "
         "check whether it is mistyped."
         for label, size in zip(encoded.classes[stray].tolist(), sizes[stray], strict=True)
         if size
@@ -152,7 +148,10 @@ def _without_stray_groups(encoded: Encoded) -> Encoded:
         return encoded
     a = np.where(stray[rows.y, rows.a], rows.counts.argmax(axis=1)[rows.y], rows.a)
     labels, names = encoded.classes[encoded.learnt].tolist(), values.tolist()
-    groups = [f"{labels[k]!r} with {names[j]!r} ({_count(rows.counts[k, j])})" for k, j in np.argwhere(stray)]
+    groups = [
+        f"{labels[k]!r} with {names[j]!r} ({counted(rows.counts[k, j], 'row')})"
+        for k, j in np.argwhere(stray)
+    ]
     note = f"These groups are too small to learn, and were trained with the rest of their class: {_listed(groups)}."
     return replace(encoded, split=Split(replace(rows, a=a)), notes=(*encoded.notes, note))
 
