@@ -29,7 +29,7 @@ from chameleon.estimators.inputs import encode
 from chameleon.folds import hold_out
 from chameleon.metrics.groups import worst_group_error
 from chameleon.rows import Split
-from chameleon.training.checkpoints import Checkpoint
+from chameleon.training.schedule import Checkpoint
 from chameleon.training.converged import Converged
 from chameleon.training.finetune import ConvNet, FineTune
 from chameleon.training.losses import Draw, Loss, epoch_order

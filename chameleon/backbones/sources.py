@@ -20,8 +20,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from .cache import content_key
-from .embedding import image_sources
-from .features import open_npy
+from .embedding import image_sources, open_npy
 from .images import SUFFIXES
 from ..checks import check_features, to_numpy
 from ..storage import digest

@@ -15,8 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..backbones.embedding import embed
-from ..backbones.features import read_features
+from ..backbones.embedding import embed, read_features
 from chameleon.checks import (
     BoolArray,
     IntArray,

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..backbones.features import read_features
+from ..backbones.embedding import read_features
 from ..backbones.images import SUFFIXES, list_images
 from ..checks import lookup
 from .dataset import Dataset

@@ -15,11 +15,11 @@ from ..backbones.catalog import IMAGE_SIZE
 from ..data.dataset import Dataset
 from ..data.waterbirds import load_waterbirds
 from ..estimators.chameleon import Chameleon
+from .grids import thinned
 from .hidden import scores_on
 from chameleon.experiments.image_sets import (
     PHOTOGRAPH_BACKBONES,
     fastest_precision,
-    thinned,
     waterbirds_features,
 )
 from .profiles import Profile

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['PAPER_BACKBONES', 'synthetic_meta', 'celeba_features', 'pooled_tasks', 'some_of', 'celeba_tasks', 'celeba_meta',
-           'coco_tasks', 'coco_meta', 'coco_coverage', 'with_inferred_descriptors']
+           'coco_tasks', 'coco_meta', 'coco_coverage', 'with_inferred_descriptors', 'thinned', 'celeba_images',
+           'tuning_metas']
 
 # %% ../../nbs/experiments/grids.ipynb #7885f259
 import warnings
@@ -18,15 +19,19 @@ from PIL import Image
 
 from ..attributes.clusters import infer_kmeans
 from ..backbones.catalog import IMAGE_SIZE
+from ..backbones.embedding import embed
 from ..checks import lookup
 from ..data.celeba import PAPER_PAIRS, load_celeba
 from ..data.coco import load_coco
 from ..data.dataset import Dataset
+from ..data.files import data_root
 from ..descriptors.registry import PAPER_DESCRIPTORS, describe, get_descriptors
 from .profiles import Profile
 from ..metadataset.builder import build_meta_dataset
+from ..tasks.pools import resampled_tasks
 from ..tasks.synthetic import synthetic_tasks
 from ..tasks.task import Task, Tasks
+from ..training.finetune import FineTune
 
 PAPER_BACKBONES = {"resnet18": "ResNet18", "clip": "CLIP"}
 
@@ -122,3 +127,33 @@ def with_inferred_descriptors(meta: pd.DataFrame, tasks: Sequence[Task]) -> pd.D
     return meta.assign(
         **{name: meta["task_id"].map(column) for name, column in pd.DataFrame(described).T.items()}
     )
+
+# %% ../../nbs/experiments/grids.ipynb #ce323e7a
+def thinned(data: Dataset, profile: Profile) -> Dataset:
+    """Every nth row, as the profile says, but at least 300."""
+    every = min(profile.numbers("every_nth_image")[0], max(len(data) // 300, 1))
+    return data.take(np.arange(0, len(data), every)) if every > 1 else data
+
+
+def celeba_images(pair: str) -> Dataset:
+    """CelebA's images; those of the folder `celeba-sample`, where there is one."""
+    sample = data_root() / "celeba-sample"
+    return load_celeba(pair, sample if sample.exists() else None)
+
+
+def tuning_metas(profile: Profile) -> dict[str, pd.DataFrame]:
+    """The five algorithms on a random sample of tasks, by each way of training."""
+    tasks: list[Task] = []
+    for pair in PAPER_PAIRS:
+        data = thinned(celeba_images(pair), profile)
+        grid = profile.numbers("tuning_sizes"), profile.shifts, profile.task_seed, data.name
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*skipped")
+            features = embed(data.inputs, crop=True)
+            tasks += resampled_tasks(data.inputs, data.labels, data.attributes, *grid, features=features)
+    tasks = some_of(tasks, profile.numbers("tuning_tasks")[0], profile.task_seed)
+    tuned = FineTune(crop=True, progress=False, **profile.options("tuning_recipe"))
+    return {
+        name: build_meta_dataset(tasks, recipe=recipe, out=profile.folder("cache") / "tuning")
+        for name, recipe in (("Linear probing", "paper"), ("Fine-tuning", tuned))
+    }

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['SETS', 'PHOTOGRAPHS', 'MNIST_SETS', 'FIVE', 'PHOTOGRAPH_BACKBONES', 'WATERBIRDS', 'PUBLISHED', 'set_of', 'Published',
-           'thinned', 'images', 'second_stage', 'fastest_precision', 'waterbirds_features', 'features',
-           'network_options', 'network_recipe']
+           'images', 'second_stage', 'fastest_precision', 'waterbirds_features', 'features', 'network_options',
+           'network_recipe']
 
 # %% ../../nbs/experiments/image_sets.ipynb #1a80ba9b
 from collections.abc import Callable
@@ -24,7 +24,7 @@ from ..data.files import data_root
 from ..data.generated import colored_mnist, mcolor, mnist_cifar, mnist_fashion, toy
 from ..data.waterbirds import load_waterbirds
 from ..devices import has_bfloat16, pick_device
-from .grids import celeba_features
+from .grids import celeba_features, thinned
 from .profiles import Profile
 from ..metadataset.fingerprint import fingerprint
 from ..training.finetune import ConvNet, FineTune
@@ -73,12 +73,6 @@ PUBLISHED = {
 }
 
 # %% ../../nbs/experiments/image_sets.ipynb #72b39055
-def thinned(data: Dataset, profile: Profile) -> Dataset:
-    """Every nth row, as the profile says, but at least 300."""
-    every = min(profile.numbers("every_nth_image")[0], max(len(data) // 300, 1))
-    return data.take(np.arange(0, len(data), every)) if every > 1 else data
-
-
 def images(name: str, seed: int, profile: Profile) -> Dataset:
     """One of `SETS`."""
     return thinned(SETS[set_of(name)](seed), profile)

@@ -16,8 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..backbones.catalog import IMAGE_SIZE, backbone_name
-from ..backbones.embedding import embed
-from ..backbones.features import read_features
+from ..backbones.embedding import embed, read_features
 from ..backbones.sources import check_inputs, inputs_key
 from chameleon.checks import (
     FloatArray,

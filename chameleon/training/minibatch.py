@@ -27,10 +27,9 @@ from ..progress import progress
 from ..rows import Rows, Split
 from ..storage import PathLike, digest
 from .archive import under
-from .checkpoints import Checkpoint
 from .feeds import AUGMENTATIONS, Feed
 from .losses import Draw, Loss, one_logit_per_class
-from .schedule import Schedule, compute_type, mixed_precision
+from .schedule import Checkpoint, Schedule, compute_type, mixed_precision
 
 DIVERGED = 1e6  # a loss that no sound run reaches
 GPU_STEPS_UNREAD = 20  # reading a loss stalls a GPU, so there they are read this many at a time
