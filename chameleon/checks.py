@@ -14,7 +14,7 @@ import itertools
 import math
 import numbers
 import reprlib
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -148,6 +148,13 @@ class Coded(NamedTuple):
 
     codes: IntArray
     levels: NDArray[Any]
+
+    def among(self, values: Sequence[Any] | NDArray[Any]) -> IntArray:
+        """Each row's place among other `values`, or −1 if it is missing or is none of them."""
+        known = values.tolist() if isinstance(values, np.ndarray) else values
+        place_of = {value: place for place, value in enumerate(known)}
+        places = [place_of.get(level, -1) for level in self.levels.tolist()]
+        return np.array([*places, -1])[self.codes]
 
 
 def _columns(values: Any, name: str) -> list[Any]:

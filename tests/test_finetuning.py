@@ -29,14 +29,13 @@ from chameleon.estimators.inputs import encode
 from chameleon.folds import hold_out
 from chameleon.metrics.groups import worst_group_error
 from chameleon.rows import Split
-from chameleon.training.schedule import Checkpoint
 from chameleon.training.converged import Converged
 from chameleon.training.finetune import ConvNet, FineTune
 from chameleon.training.losses import Draw, Loss, epoch_order
 from chameleon.training.minibatch import fit_network
 from chameleon.training.objectives import Problem
 from chameleon.training.paper import Paper, initial_weight
-from chameleon.training.schedule import Schedule
+from chameleon.training.schedule import Checkpoint, Schedule
 from tests.samples import CPU, make_rows
 
 AWKWARD = [[30, 1, 12], [0, 25, 8], [14, 14, 0]]  # empty groups and a group of one

@@ -133,7 +133,7 @@ class Ask(Inferrer):
     def _file(self, encoded: Encoded) -> AnswerFile | None:
         if self.file is None and self.answer is not None:
             return None
-        topic = digest(self.attribute, encoded.for_given_rows(pd.factorize(encoded.split.train.y)[0]))
+        topic = digest(self.attribute, encoded.for_given_rows(pd.factorize(encoded.split.train.y)[0], -1))
         return AnswerFile(Path(self.file or DEFAULT_FILE).expanduser(), Exhibits(encoded.shown), topic)
 
     def _from_function(

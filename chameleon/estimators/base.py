@@ -95,13 +95,12 @@ class GroupClassifier(ClassifierMixin, BaseEstimator):
         check_aligned(X=X, y=y, sample_weight=sample_weight)
         predicted, truth = self._logits(X).argmax(axis=1), encode_labels(y, least=1)
         check_lengths(X=predicted, y=truth.codes)
-        code_of = {label: code for code, label in enumerate(self.classes_.tolist())}
-        codes = np.array([code_of.get(label, -1) for label in truth.levels.tolist()])
+        codes = truth.among(self.classes_)
         if codes.max() < 0:
             raise ValueError(
                 f"y holds none of the labels that fit was given, such as {self.classes_.tolist()[0]!r}."
             )
-        return float(np.average(predicted == codes[truth.codes], weights=sample_weight))
+        return float(np.average(predicted == codes, weights=sample_weight))
 
     def save(self, path: PathLike) -> None:
         """Write one file that `chameleon.load` reads. It holds nothing about single rows."""

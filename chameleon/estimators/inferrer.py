@@ -30,7 +30,7 @@ class Inferrer(BaseEstimator):
     Attributes
     ----------
     attributes_, confidence_ : array
-        Each training row's value, and its probability.
+        Each training row's value, and its probability. A row of a class too small to learn has None and 0.
     minority_, kept_ : array of bool
         Whether the value is not its class's commonest, and whether high-confidence selection keeps the row.
     found_, sure_ : bool
@@ -77,12 +77,11 @@ class Inferrer(BaseEstimator):
         encoded = encode(X, y, backbone=self.backbone, X_val=X_val, y_val=y_val, subjects=subjects)
         groups, rows = self._groups(encoded, seed_from(None)), encoded.split.train
         every = np.ones(len(rows), bool)
-        self.attributes_ = encoded.for_given_rows(groups.values[groups.codes])
-        self.confidence_ = encoded.for_given_rows(
-            1.0 * every if groups.confidence is None else groups.confidence
-        )
-        self.kept_ = encoded.for_given_rows(every if groups.kept is None else groups.kept)
-        self.minority_ = encoded.for_given_rows(in_minority(groups.on(rows)))
+        self.attributes_ = encoded.attributes(groups.values[groups.codes])
+        confidence = 1.0 * every if groups.confidence is None else groups.confidence
+        self.confidence_ = encoded.for_given_rows(confidence, 0.0)
+        self.kept_ = encoded.for_given_rows(every if groups.kept is None else groups.kept, False)
+        self.minority_ = encoded.for_given_rows(in_minority(groups.on(rows)), False)
         self.found_, self.sure_ = groups.found, groups.standing is Standing.CONFIRMED
         self.note_, self.p_value_ = " ".join(groups.notes), groups.p_value
         self.head_, self.values_ = groups.head, groups.values

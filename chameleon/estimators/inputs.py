@@ -27,7 +27,7 @@ from chameleon.checks import (
     encode_subjects,
     to_numpy,
 )
-from ..encoders.base import Encoder, counted
+from ..encoders.base import Encoder, are_used, counted
 from ..encoders.inputs import fit_encoder
 from .strays import stray_classes, stray_groups
 from .validation import check_scale, class_codes, shared_attribute_codes
@@ -48,6 +48,7 @@ class Encoded:
     attribute_values: the value of each attribute code, or None if no row has an attribute.
     X_val: the validation rows' features, with or without labels.
     shown: the user's own `X`. `positions` holds each training row's place among its `given_rows` rows.
+    given_attributes: those of all the user's rows, before any small group was merged.
     notes: sentences on what was set aside.
     """
 
@@ -60,6 +61,7 @@ class Encoded:
     shown: Any
     positions: IntArray
     given_rows: int
+    given_attributes: Coded | None
     notes: tuple[str, ...] = ()
 
     def through(self, features: Callable[[Any], FloatArray]) -> Self:
@@ -70,9 +72,21 @@ class Encoded:
             held = replace(held, X=X_val)
         return replace(self, split=Split(replace(rows, X=features(rows.X)), held), X_val=X_val)
 
-    def for_given_rows(self, values: NDArray[Any]) -> NDArray[Any]:
-        """`values` of the training rows, for all of the user's rows. One that was set aside repeats its neighbour's."""
-        return values[np.searchsorted(self.positions, np.arange(self.given_rows)).clip(max=len(values) - 1)]
+    def for_given_rows(self, values: NDArray[Any], set_aside: Any) -> NDArray[Any]:
+        """`values` of the training rows, for all of the user's rows. Those that were left out get `set_aside`."""
+        if len(values) == self.given_rows:
+            return values
+        every = np.full(self.given_rows, set_aside)
+        every[self.positions] = values
+        return every
+
+    def attributes(self, found: NDArray[Any]) -> NDArray[Any]:
+        """Each of the user's rows' attribute: the given one, else the one `found` in training, else None."""
+        every, given = self.for_given_rows(found, None), self.given_attributes
+        if given is None:
+            return every
+        own = given.levels[given.codes]
+        return own if given.codes.min() >= 0 else np.where(given.codes >= 0, own, every)
 
     def for_all_classes(self, model: Model) -> Model:
         """`model`, with a logit for each of the user's labels."""
@@ -102,7 +116,7 @@ def _compact(rows: Rows) -> Rows:
 
 def _unused_columns(encoder: Encoder) -> tuple[str, ...]:
     fates = encoder.fates() if encoder.kind == "table" else None
-    if fates is None or (unused := fates[fates["fate"].str.startswith("not used")]).empty:
+    if fates is None or (unused := fates[~are_used(fates)]).empty:
         return ()
     return (
         f"These columns are not used, and columns_ says why: {_listed(list(map(repr, unused['column'])))}.",
@@ -225,6 +239,7 @@ def encode(
         shown=X,
         positions=np.arange(len(rows)),
         given_rows=len(rows),
+        given_attributes=None if attributes is None else coded,
         notes=_unused_columns(encoder),
     )
     encoded = _without_stray_groups(_without_stray_classes(encoded))

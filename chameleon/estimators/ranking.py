@@ -14,7 +14,7 @@ from ..algorithms.base import Algorithm
 from ..algorithms.minimax import Minimax
 from ..algorithms.registry import from_settings
 from ..checks import lookup
-from ..encoders.base import Encoder
+from ..encoders.base import Encoder, are_used
 from .advice import advise
 from .curvature import gain_from_trees
 from .trials import Candidate
@@ -64,7 +64,7 @@ def _has_columns_to_split(encoder: Encoder) -> bool:
     if encoder.kind not in ("array", "table") or encoder.width > MOST_TREE_COLUMNS:
         return False
     fates = encoder.fates()
-    return bool((fates["fate"].str.startswith("used") & (fates["kind"] != "text")).any())
+    return bool((are_used(fates) & (fates["kind"] != "text")).any())
 
 
 def weigh_trees(rows: Rows, encoder: Encoder, seed: int) -> tuple[bool, str]:
@@ -103,15 +103,15 @@ def shortlist(
     """The selector's `top` candidates, and minimax on trees if `recipe` allows it and they may help."""
     advice, linear = advise(rows, selector), from_settings(selector.recipe)
     lookup(recipe, dict.fromkeys(("auto", "linear", linear.name, "trees")), "recipe for Chameleon")
+    trees, was_set = Candidate(Minimax(), Trees()), f"The recipe was set: {recipe}."
+    if recipe == "trees":
+        return Shortlist(advice, [trees], linear, was_set)
     if standing is Standing.NONE:
         candidates = [Candidate(ClassBalanced(), linear)]
     else:
         candidates = _top(advice, selector, rows, encoder, top)
-    trees = Candidate(Minimax(), Trees())
     if recipe != "auto":
-        return Shortlist(
-            advice, [trees] if recipe == "trees" else candidates, linear, f"The recipe was set: {recipe}."
-        )
+        return Shortlist(advice, candidates, linear, was_set)
     if top == 1:
         return Shortlist(advice, candidates, linear, "Trees were not tried: top=1 trusts the selector.")
     worthwhile, note = weigh_trees(rows, encoder, seed)

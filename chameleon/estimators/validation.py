@@ -19,10 +19,11 @@ FAR = 5  # times the training spread
 def class_codes(y: Any, classes: NDArray[Any], name: str = "y_val", source: str = "y") -> IntArray:
     """The place of each label in `y` among the `classes` of `source`."""
     labels = encode_labels(y, name, least=1)
-    code_of = {label: code for code, label in enumerate(classes.tolist())}
-    if unknown := [label for label in labels.levels.tolist() if label not in code_of]:
-        raise ValueError(f"{name} holds {unknown[0]!r}, which is not a label in {source}.")
-    return np.array([code_of[label] for label in labels.levels.tolist()])[labels.codes]
+    codes = labels.among(classes)
+    if codes.min() < 0:
+        unknown = labels.levels.tolist()[labels.codes[codes.argmin()]]
+        raise ValueError(f"{name} holds {unknown!r}, which is not a label in {source}.")
+    return codes
 
 
 def shared_attribute_codes(attributes_val: Any, values: NDArray[Any] | None) -> tuple[IntArray, NDArray[Any]]:

@@ -89,8 +89,7 @@ def predicted_codes(truth: Coded, y_pred: Any, classes: Any = None) -> IntArray:
             f"y_true holds labels like {brief(ours)} but y_pred like {brief(theirs)}: use the same ones. "
             "If both are classes of the model, list all its classes in classes=."
         )
-    code_of = {label: code for code, label in enumerate(true_labels)}
-    return np.array([code_of.get(label, -1) for label in predicted_labels])[predicted.codes]
+    return predicted.among(true_labels)
 
 # %% ../../nbs/metrics/groups.ipynb #627309f8
 def as_text(value: Any) -> str:

@@ -27,7 +27,7 @@ import chameleon
 from ..backbones.images import open_image
 from ..checks import IntArray
 from ..data.dataset import Dataset
-from ..encoders.base import counted
+from ..encoders.base import are_used, counted
 from ..plots.reports import plot_calibration, plot_tradeoff
 from . import wording
 from .answers import Answers
@@ -135,7 +135,7 @@ class Study:
         if model.encoder_.kind == "table":
             read = model.columns_[~model.columns_["column"].isin(source.roles.predictions)]
             fates |= dict(zip(read["column"], read["fate"], strict=True))
-            used |= set(read["column"][~read["fate"].str.startswith("not used")])
+            used |= set(read["column"][are_used(read)])
         names = list(fates if source.sheet is None else source.sheet.columns)
         table = pd.DataFrame({"column": pd.Series(names, dtype=object)})
         table["used"] = table["column"].isin(used)
