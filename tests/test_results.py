@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import chameleon as ch
 from chameleon.experiments import trials as trials_module
-from chameleon.experiments.hidden import frozen_methods
+from chameleon.experiments.hidden import disk_methods, frozen_methods
 from chameleon.experiments.image_sets import SETS
 from chameleon.experiments.profiles import Profile, start
 from chameleon.experiments.results import Results, Section
@@ -105,3 +106,30 @@ def test_methods_without_attributes_never_read_those_of_training_or_validation_r
         assert method.run(data, 0)["over rows"] == method.run(scrambled, 0)["over rows"]
     with_them = frozen_methods()["GroupDRO"]
     assert with_them.run(data, 0)["over rows"] != with_them.run(scrambled, 0)["over rows"]
+
+
+def striped(data):
+    """The toy as images, whose upper and lower halves are as bright as its two features are large."""
+    levels = (data.inputs - data.inputs.min(axis=0)) / np.ptp(data.inputs, axis=0)
+    pixels = np.broadcast_to((255 * levels).astype(np.uint8).repeat(4, axis=1)[:, :, None], (len(data), 8, 8))
+    return replace(data, inputs=pixels.copy())
+
+
+@pytest.mark.parametrize("network", [False, True])
+@pytest.mark.parametrize("labels", ["with y_val", "without y_val"])
+def test_the_tables_score_what_the_public_calls_give(network, labels):
+    data = SETS["Toy"](0).take(slice(None, None, 8))
+    data, recipe = (striped(data), ch.ConvNet(steps=30, batch_size=32)) if network else (data, "converged")
+    train, held, test = map(data.split, ("train", "validation", "test"))
+    record = disk_methods(recipe)[f"DISKS {labels}, no selection"].run(data, 0)
+
+    model = ch.RobustClassifier("undersample", recipe=recipe, infer=ch.DISK(refine=False), random_state=0)
+    model.fit(
+        train.inputs, train.labels, X_val=held.inputs, y_val=held.labels if "out" not in labels else None
+    )
+    inferred, true = model.attributes_ != train.labels, train.attributes != train.labels
+    assert record["precision"] == pytest.approx(true[inferred].mean())
+    assert record["recall"] == pytest.approx(inferred[true].mean())
+    assert record["head on training"] == pytest.approx(1 - inferred.mean())
+    selected = disk_methods(recipe)[f"DISKS {labels}"].run(data, 0)
+    assert selected["over rows"] == pytest.approx(model.score(test.inputs, test.labels))

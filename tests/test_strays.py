@@ -40,6 +40,29 @@ def test_a_rare_class_that_stands_apart_is_still_learnt(kind):
     ).mean() > 0.9
 
 
+def test_rows_that_are_set_aside_keep_their_given_attribute():
+    labels, values, weights = y.astype(str).astype(object), a.astype(str).astype(object), np.ones(len(y))
+    labels[:3], values[10:13], weights[100:200] = "oops", "oops", 0
+    model = ch.Chameleon(top=1, random_state=0).fit(X, labels, values, sample_weight=weights)
+    assert model.attributes_.tolist() == values.tolist()
+
+    values[1::2] = None
+    found = model.fit(X, labels, values, sample_weight=weights).attributes_
+    assert found[::2].tolist() == values[::2].tolist()
+    assert np.flatnonzero(pd.isna(found)).tolist() == [1, *range(101, 200, 2)]
+
+
+def test_an_inferrer_claims_nothing_of_a_row_that_it_set_aside():
+    labels = y.astype(str).astype(object)
+    labels[[0, 7, -1]] = "oops"
+    inferrer = ch.ClassKMeans(random_state=0).fit(X, labels)
+    aside = labels == "oops"
+    assert aside.sum() == 3 and (pd.isna(inferrer.attributes_) == aside).all()
+    assert not (
+        inferrer.confidence_[aside].any() or inferrer.kept_[aside].any() or inferrer.minority_[aside].any()
+    )
+
+
 def test_copies_of_rows_do_not_make_the_checks_optimistic():
     rows, test = (
         make_rows([[50, 25], [25, 50]], 100, signal=0.3),

@@ -61,17 +61,20 @@ class Plan:
         options = {"backbone": self.backbone, "keep_images": self.learns_features, "device": self.device}
         return encode(X, y, attributes, **given, **options)
 
-    def find_groups(self, encoded: Encoded) -> Groups:
+    def with_features(self, encoded: Encoded) -> Encoded:
         """Inference reads an ERM network's features, as DISK does. Missing attributes need only the frozen ones."""
         parts = [rows for rows in (encoded.split.train, encoded.split.validation) if rows]
         complete = all(rows.a.min() >= 0 for rows in parts)
         if self.inferrer and encoded.attribute_values is not None and complete:
             raise ValueError("Give attributes or set infer=, not both.")
         if self.learns_features and not complete:
-            encoded = encoded.through(partial(self.recipe.frozen_features, device=self.device))
-        elif self.learns_features and self.inferrer:
-            encoded = encoded.through(self.recipe.train(encoded.split, self.seed, self.device).features)
-        return find_groups(encoded, self.inferrer, self.seed)
+            return encoded.through(partial(self.recipe.frozen_features, device=self.device))
+        if self.learns_features and self.inferrer:
+            return encoded.through(self.recipe.train(encoded.split, self.seed, self.device).features)
+        return encoded
+
+    def find_groups(self, encoded: Encoded) -> Groups:
+        return find_groups(self.with_features(encoded), self.inferrer, self.seed)
 
     def train(self, encoded: Encoded, groups: Groups) -> tuple[Model, Tradeoff | None]:
         """The model, and its trade-off if the algorithm has scored held-out rows."""

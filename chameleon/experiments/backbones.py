@@ -57,5 +57,6 @@ def validation_trials(profile: Profile) -> pd.DataFrame:
         for seed in profile.seeds:
             model = Chameleon(random_state=seed).fit(train.inputs, train.labels, train.attributes)
             identity = {"data": name, "seed": seed, "method": "Chameleon with attributes"}
-            records.append(identity | scores_on(data.split("test"), model))
+            test = data.split("test")
+            records.append(identity | scores_on(test, model.predict(test.inputs)))
     return pd.DataFrame(records)

@@ -4,15 +4,19 @@
 
 # %% auto #0
 __all__ = ['QUOTED', 'DISKS', 'TABLE_1', 'TABLE_2', 'TABLES_4_AND_5', 'TABLE_6', 'TABLE_7', 'FIGURE_METHODS', 'Claim',
-           'publish_claims', 'PaperTable', 'publish_balance', 'publish_heads']
+           'publish_claims', 'PaperTable', 'publish_balance', 'publish_heads', 'by_inferred_group']
 
 # %% ../../nbs/experiments/disk_tables.ipynb #a5352410
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
+from ..data.dataset import Dataset
 from .hidden import DISK_VARIANTS, VALIDATION, WITH_ATTRIBUTES
 from .image_sets import FIVE
 from .results import Results
@@ -172,7 +176,8 @@ TABLE_6 = PaperTable(
     _both("DISKS beats ERM", "DISKS {}", "ERM", "over rows"),
 )
 TABLE_7 = PaperTable(
-    "Table 7. Test accuracy in per cent. The blends are of features, not of pixels. LISA sees the true attributes.",
+    "Table 7. Test accuracy in per cent. A linear model blends features, and a network pixels. "
+    "LISA sees the true attributes.",
     ["ERM", "LISA", *(f"{name}M {labels}" for name in DISK_VARIANTS for labels in VALIDATION)],
     ["over groups", "worst"],
     _both("DISKM beats ERM", "DISKM {}", "ERM"),
@@ -219,3 +224,11 @@ def publish_heads(results: Results, records: pd.DataFrame, name: str) -> Figure:
     claims = _both("DISK's head drops more than ERM on validation rows", "DISKS {}", "ERM", "head's gap")
     publish_claims(results, records, claims, f"{name}_claims")
     return figure
+
+# %% ../../nbs/experiments/disk_tables.ipynb #c6072418
+def by_inferred_group(train: Dataset, inferred: NDArray[Any]) -> Dataset:
+    """`train`, with the `inferred` attribute before the true one, if it has that."""
+    columns = [np.char.add("inferred ", inferred.astype(str))]
+    if train.attributes is not None:
+        columns.append("true " + train.group_names()["attribute"].astype(str))
+    return replace(train, attributes=np.column_stack(columns))

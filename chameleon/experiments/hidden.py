@@ -4,22 +4,28 @@
 
 # %% auto #0
 __all__ = ['WITH_ATTRIBUTES', 'Record', 'Method', 'VALIDATION', 'DISK_VARIANTS', 'scores_on', 'given', 'Fitted', 'Retrained',
-           'frozen_methods', 'network_methods']
+           'disk_methods', 'frozen_methods', 'network_methods']
 
 # %% ../../nbs/experiments/hidden.ipynb #7f0ec269
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import clone
 
+from ..attributes.groups import Groups, compare_minorities, in_minority
 from ..checks import FloatArray
 from ..data.dataset import SPLITS, Dataset
 from ..estimators.chameleon import Chameleon
+from ..estimators.grouping import find_groups
 from ..estimators.inference import DISK, JTT, XRM, ClassKMeans, Clusters
 from ..estimators.inferrer import Inferrer
+from ..estimators.inputs import Encoded
 from ..estimators.robust import RobustClassifier
+from ..estimators.single import Plan
 from ..metrics.groups import group_report
 from ..rows import Rows
 from ..training.finetune import FineTune
@@ -28,9 +34,9 @@ WITH_ATTRIBUTES = {"IRM": "irm", "GroupDRO": "groupdro", "LISA": "lisa", "DFR": 
 Record = dict[str, Any]
 
 # %% ../../nbs/experiments/hidden.ipynb #7cf70146
-def scores_on(test: Dataset, model: Any) -> Record:
+def scores_on(test: Dataset, predicted: NDArray[Any]) -> Record:
     """Accuracy over groups, over rows and in the worst group, with that group's interval."""
-    report = group_report(test.labels, model.predict(test.inputs), test.attributes)
+    report = group_report(test.labels, predicted, test.attributes)
     worst = report.table.loc[report.table["accuracy"].idxmin()]
     return {
         "over groups": report.mean_group_accuracy,
@@ -53,8 +59,7 @@ def _balance(rows: Rows, weights: FloatArray | None = None) -> Record:
     return {"ratio 0": ratios[0], "ratio 1": ratios[1], "rarest share": (sizes.T / sizes.sum(axis=1)).min()}
 
 
-def _head_scores(head: Any, train: Dataset, held: Dataset) -> Record:
-    training, validation = (np.mean(head.predict(part.inputs) == part.labels) for part in (train, held))
+def _head_scores(training: float, validation: float) -> Record:
     return {
         "head on training": training,
         "head on validation": validation,
@@ -64,21 +69,45 @@ def _head_scores(head: Any, train: Dataset, held: Dataset) -> Record:
 # %% ../../nbs/experiments/hidden.ipynb #20819f6c
 @dataclass(frozen=True)
 class Fitted:
-    """A classifier, and the names of the further arguments that its `fit` gets."""
+    """A classifier, and the names of the further arguments that its `fit` gets.
+
+    Without `in_full`, it is scored on the test rows alone: a network takes longer to score its rows than to train.
+    """
 
     model: Any
     arguments: Sequence[str] = ()
+    in_full: bool = True
 
     def run(self, data: Dataset, seed: int) -> Record:
         train, held, test = map(data.split, SPLITS)
         offered = given(held, True) | {"attributes": train.attributes, "attributes_val": held.attributes}
         model = clone(self.model).set_params(random_state=seed)
         model.fit(train.inputs, train.labels, **{name: offered[name] for name in self.arguments})
-        record = scores_on(test, model)
-        if train.inputs.ndim == 2:  # a network would take as long again to score its training rows
-            record |= _head_scores(model, train, held) | _balance(train.rows()) | {"rows": len(train)}
-            record["training accuracy"] = record["head on training"]
+        record = scores_on(test, model.predict(test.inputs))
+        if self.in_full:
+            training, validation = (model.score(part.inputs, part.labels) for part in (train, held))
+            record |= _head_scores(training, validation) | _balance(train.rows())
+            record |= {"rows": len(train), "training accuracy": training}
         return record
+
+# %% ../../nbs/experiments/hidden.ipynb #fd971d72
+@lru_cache(maxsize=2)  # with and without validation labels
+def _encoded(data: Dataset, recipe: Any, arguments: tuple[str, ...], seed: int) -> tuple[Encoded, Encoded]:
+    """The rows as the recipe trains on them, and as an inferrer reads them."""
+    train, offered = data.split("train"), given(data.split("validation"), True)
+    plan = Plan.checked("erm", recipe, "auto", None, seed, None)
+    encoded = plan.encode(train.inputs, train.labels, None, **{name: offered[name] for name in arguments})
+    return encoded, plan.with_features(encoded)
+
+
+def _group_scores(groups: Groups, train: Dataset) -> Record:
+    """How the inferred `groups`, and a subsample of them, compare with the true ones."""
+    true = train.rows()
+    kept = np.ones(len(true), bool) if groups.kept is None else groups.kept
+    inferred = groups.on(true).take(kept)
+    record = compare_minorities(in_minority(groups.on(true)) & kept, in_minority(true))._asdict()
+    subsample = inferred.group_size.min() * np.count_nonzero(inferred.counts)
+    return record | _balance(true.take(kept), 1 / inferred.group_size) | {"rows": subsample}
 
 
 @dataclass(frozen=True)
@@ -86,33 +115,54 @@ class Retrained:
     """`algorithm` on the groups that `inferrer` finds. With `selection`, only on its confident rows."""
 
     inferrer: Inferrer
-    arguments: Sequence[str] = ()
+    arguments: tuple[str, ...] = ()
     algorithm: str = "undersample"
     selection: bool = True
+    recipe: Any = "converged"
+
+    def groups(self, data: Dataset, seed: int) -> Groups:
+        groups = find_groups(_encoded(data, self.recipe, self.arguments, seed)[1], self.inferrer, seed)
+        return groups if self.selection else replace(groups, kept=None)
 
     def run(self, data: Dataset, seed: int) -> Record:
         train, held, test = map(data.split, SPLITS)
-        inferrer = clone(self.inferrer).set_params(random_state=seed)
-        inferrer.fit(train.inputs, train.labels, **{name: given(held, True)[name] for name in self.arguments})
-        used = inferrer.kept_ if self.selection else np.ones(len(train), dtype=bool)
-        rows, inferred = train.rows().take(used), inferrer.attributes_[used]
-        model = RobustClassifier(self.algorithm, random_state=seed).fit(rows.X, train.labels[used], inferred)
+        plan = Plan.checked(self.algorithm, self.recipe, self.inferrer, None, seed, None)
+        encoded, groups = _encoded(data, self.recipe, self.arguments, seed)[0], self.groups(data, seed)
+        model, _ = plan.train(encoded, groups)
 
-        groups = rows.y * (inferred.max() + 1) + inferred
-        group_size = np.bincount(groups)[groups]
-        record = scores_on(test, model) | {"training accuracy": model.score(train.inputs, train.labels)}
-        record |= inferrer.minority_scores(train.attributes, self.selection)._asdict()
-        record |= _balance(rows, 1 / group_size) | {"rows": group_size.min() * len(np.unique(groups))}
-        if isinstance(inferrer, DISK) and inferrer.found_:
-            record |= _head_scores(inferrer, train, held)
+        def predicted(part: Dataset) -> NDArray[Any]:
+            return encoded.classes[model.logits(encoded.encoder.transform(part.inputs)).argmax(axis=1)]
+
+        record = scores_on(test, predicted(test)) | _group_scores(groups, train)
+        if not plan.learns_features:
+            record["training accuracy"] = np.mean(predicted(train) == train.labels)
+        if isinstance(self.inferrer, DISK) and groups.found:  # DISK's values are the classes
+            training = np.mean(encoded.classes[groups.codes] == train.labels)
+            record |= _head_scores(training, np.mean(encoded.classes[groups.validation] == held.labels))
         return record
 
 
 Method = Fitted | Retrained
 
-# %% ../../nbs/experiments/hidden.ipynb #70e7522f
+# %% ../../nbs/experiments/hidden.ipynb #305c39d6
 VALIDATION = {"with y_val": ("X_val", "y_val"), "without y_val": ("X_val",)}
 DISK_VARIANTS = {"DISK": DISK(refine=False), "Refined DISK": DISK()}
+
+
+def disk_methods(recipe: Any, published: Mapping[str, Any] | None = None) -> dict[str, Retrained]:
+    """Every variant of DISK under one recipe. `published` has DISK's own settings, with and without `y_val`."""
+    methods = {}
+    for labels, arguments in VALIDATION.items():
+        for name, default in DISK_VARIANTS.items():
+            disk = clone(default).set_params(**(published[labels] if published and name == "DISK" else {}))
+            subsampled = Retrained(disk, arguments, recipe=recipe)
+            methods[f"{name}S {labels}"] = subsampled
+            methods[f"{name}S {labels}, no selection"] = replace(subsampled, selection=False)
+            methods[f"{name}M {labels}"] = replace(subsampled, algorithm="lisa")
+        exact = methods[f"DISKS {labels}"]
+        by_mine = clone(exact.inferrer).set_params(estimator="mine")
+        methods[f"DISKS {labels}, MINE"] = replace(exact, inferrer=by_mine)
+    return methods
 
 
 def frozen_methods() -> dict[str, Method]:
@@ -129,24 +179,14 @@ def frozen_methods() -> dict[str, Method]:
         methods[type(inferrer).__name__] = Retrained(inferrer)
     for labels, arguments in VALIDATION.items():
         methods[f"Chameleon {labels}"] = Fitted(Chameleon(), arguments)
-        methods[f"DISKS {labels}, MINE"] = Retrained(DISK(refine=False, estimator="mine"), arguments)
-        for name, disk in DISK_VARIANTS.items():
-            methods[f"{name}S {labels}"] = Retrained(disk, arguments)
-            methods[f"{name}S {labels}, no selection"] = Retrained(disk, arguments, selection=False)
-            methods[f"{name}M {labels}"] = Retrained(disk, arguments, "lisa")
-    return methods
+    return methods | disk_methods("converged")
 
 
-def network_methods(recipe: FineTune, published: dict[str, Any] | None = None) -> dict[str, Method]:
-    """The methods that train a network. `published` has DISK's own settings, with and without `y_val`."""
+def network_methods(recipe: FineTune, published: Mapping[str, Any] | None = None) -> dict[str, Method]:
+    """The methods that train a network."""
     labelled = VALIDATION["with y_val"]
     methods: dict[str, Method] = {"ERM": Fitted(RobustClassifier("erm", recipe=recipe), labelled)}
     for name, algorithm in WITH_ATTRIBUTES.items():
         model = RobustClassifier(algorithm, recipe=recipe)
-        methods[name] = Fitted(model, ["attributes", "attributes_val", *labelled])
-    for labels, arguments in VALIDATION.items():
-        for name, disk in DISK_VARIANTS.items():
-            settings = published[labels] if published and name == "DISK" else {}
-            model = RobustClassifier("undersample", recipe=recipe, infer=clone(disk).set_params(**settings))
-            methods[f"{name}S {labels}"] = Fitted(model, arguments)
-    return methods
+        methods[name] = Fitted(model, ["attributes", "attributes_val", *labelled], in_full=False)
+    return methods | disk_methods(recipe, published)

@@ -144,7 +144,7 @@ def worst_groups(cases: Iterable[Case], ways: Iterable[str] | Mapping[Any, Way])
     for case in cases:
         test = case.data.split("test")
         scores[case.name, case.seed] = {
-            name: scores_on(test, way(case))["worst"] for name, way in named.items()
+            name: scores_on(test, way(case).predict(test.inputs))["worst"] for name, way in named.items()
         }
     return 100 * pd.DataFrame(scores).T.rename_axis(["data", "seed"])
 
