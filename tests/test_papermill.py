@@ -91,7 +91,7 @@ def test_a_notebook_publishes_its_results_and_they_are_as_released(name, run, fo
     ("name", "result", "data"),
     [
         ("chameleon_paper/tables_2_and_10_coco.ipynb", "chameleon_table_10_coco", "ResNet18"),
-        ("disk_paper/table_1_pretrained.ipynb", "disk_table_1_pretrained", "Waterbirds"),
+        ("disk_paper/waterbirds_fine_tuned.ipynb", "disk_waterbirds_tuned_table_1", "Waterbirds, fine-tuned"),
     ],
 )
 def test_absent_photographs_are_run_once_their_folder_is_there(

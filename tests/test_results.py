@@ -1,5 +1,6 @@
 """Stored results, the pages that show them, and the cache of trials."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from chameleon.experiments.hidden import disk_methods, frozen_methods
 from chameleon.experiments.image_sets import SETS
 from chameleon.experiments.profiles import Profile, start
 from chameleon.experiments.results import Results, Section
-from chameleon.experiments.results_page import page_texts
-from chameleon.experiments.trials import leads, trials
+from chameleon.experiments.results_page import anchor, page_texts
+from chameleon.experiments.trials import leads, summary, trials
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "papers_figures/results"
@@ -31,6 +32,26 @@ def test_the_manual_shows_what_is_stored(monkeypatch):
     monkeypatch.chdir(ROOT)
     stale = [path.name for path, text in page_texts(start("cpu")).items() if path.read_text("utf-8") != text]
     assert stale == []
+
+
+def figures_in(text):
+    return np.array(re.findall(r"(?<![\w.])\d+(?:\.\d+)?(?!\w)", text), float)
+
+
+def test_each_figure_in_the_readme_stands_in_the_section_that_it_links_to():
+    """The README gives accuracies to one decimal, and some sections give errors."""
+    rows = re.findall(
+        r"^\|.*?\]\((docs/results/.+?)#(.+?)\)(.*)", (ROOT / "README.md").read_text("utf-8"), re.M
+    )
+    assert len(rows) > 5
+    for page, fragment, cells in rows:
+        sections = (ROOT / page).read_text("utf-8").split("\n## ")
+        (section,) = (text for text in sections if anchor(text.partition("\n")[0]) == fragment)
+        stored = np.r_[figures_in(section), 100 - figures_in(section)]
+        _, here, beside, caveat, _ = cells.split("|")
+        assert caveat.strip()
+        for figure in re.findall(r"\d+\.\d\b", here + beside):
+            assert np.abs(stored - float(figure)).min() < 0.051, (fragment, figure)
 
 
 def test_every_stored_result_has_its_notebook():
@@ -68,6 +89,15 @@ def test_a_lead_holds_only_on_every_seed():
     records = pd.DataFrame(rows, columns=["data", "seed", "method", "worst"])
     assert leads(records, "ours", "theirs", "worst")["held"].tolist() == ["yes", "unclear", "no", "no"]
     assert leads(records, "ours", 60, "worst", slack=2)["held"].tolist() == ["yes", "yes", "unclear", "no"]
+
+
+def test_a_method_that_found_no_groups_is_marked_and_gets_no_credit():
+    rows = [("birds", 0, "ours", 0.9, True), ("faces", 0, "ours", 0.9, False)]
+    rows += [(data, 0, "ERM", 0.5, None) for data in ("birds", "faces")]
+    records = pd.DataFrame(rows, columns=["data", "seed", "method", "worst", "found"])
+    assert leads(records, "ours", "ERM", "worst")["held"].tolist() == ["yes", "unclear"]
+    notes = summary(records, ["birds", "faces"], ["ERM", "ours"], ["worst"])["note"]
+    assert notes.tolist() == ["", "", "", "no groups found"]
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,11 @@ def _group_scores(groups: Groups, train: Dataset) -> Record:
     inferred = groups.on(true).take(kept)
     record = compare_minorities(in_minority(groups.on(true)) & kept, in_minority(true))._asdict()
     subsample = inferred.group_size.min() * np.count_nonzero(inferred.counts)
-    return record | _balance(true.take(kept), 1 / inferred.group_size) | {"rows": subsample}
+    return (
+        record
+        | _balance(true.take(kept), 1 / inferred.group_size)
+        | {"rows": subsample, "found": groups.found}
+    )
 
 
 @dataclass(frozen=True)

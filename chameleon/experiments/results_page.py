@@ -30,7 +30,8 @@ Columns named `published` are a paper's; all others are measured. A value after 
 `low` and `high` bound a 95 % interval. Each section ends with its command, and the code and hardware of its stored run.
 A run's time leaves out whatever it found in the cache."""
 CLAIMS_LEGEND = """\
-A claim is unclear on a data set if its 95 % interval includes no difference, or if its seeds disagree.
+A claim is unclear on a data set if its 95 % interval includes no difference, if its seeds disagree, or if the
+method found no groups and owes its lead to class balancing.
 [Reproducing]({reproducing}) has the data, and our reading of the papers."""
 
 # %% ../../nbs/experiments/results_page.ipynb #47b9cafd

@@ -96,6 +96,12 @@ def trials(
 Quoted = Mapping[str, Mapping[str, Mapping[str, float]]]
 
 
+def _found_nothing(records: pd.DataFrame) -> pd.Series:
+    """For each set and method, whether it looked for groups and found none on any seed."""
+    found = records.reindex(columns=["data", "method", "found"]).set_index(["data", "method"])["found"]
+    return found.astype(float).groupby(["data", "method"]).max() == 0
+
+
 def summary(
     records: pd.DataFrame,
     sets: Sequence[str],
@@ -112,7 +118,9 @@ def summary(
             column = [quoted.get(method, {}).get(set_of(name), np.nan) for name, method in index]
             table[f"published {measure}"] = column
     ran = index.isin(values.index)
-    return table.assign(note=np.where(ran, "", "not run"))[ran | table.notna().any(axis=1)]
+    found_nothing = _found_nothing(records).reindex(index, fill_value=False)
+    note = np.select([~ran, found_nothing], ["not run", "no groups found"], "")
+    return table.assign(note=note)[ran | table.notna().any(axis=1)]
 
 # %% ../../nbs/experiments/trials.ipynb #74b76c35
 def leads(
@@ -127,6 +135,7 @@ def leads(
     lead = by_method[method] - (by_method[other] if isinstance(other, str) else other)
     by_set = lead.groupby("data")
     is_ahead = (lead.round(6) > -slack).groupby("data")  # a tie is no lead, however it was rounded
-    held = np.select([is_ahead.all(), is_ahead.any()], ["yes", "unclear"], "no")
+    is_own = ~_found_nothing(records).xs(method, level="method")
+    held = np.select([is_ahead.all() & is_own, is_ahead.any()], ["yes", "unclear"], "no")
     table = pd.DataFrame({"lead": by_set.mean(), "lead sd": by_set.std(), "held": held})
     return table.loc[records["data"].unique()]
