@@ -1,6 +1,7 @@
 """The notebooks can be found and read, and `make outputs` stores only what belongs in a repository."""
 
 import base64
+import inspect
 import io
 import json
 import re
@@ -11,6 +12,8 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+
+import chameleon as ch
 
 pytest.importorskip("nbdev")
 from fastcore.nbio import mk_cell, new_nb, read_nb, write_nb
@@ -90,3 +93,13 @@ def test_running_stores_what_may_be_kept_and_leaves_a_failing_notebook_alone(tmp
     assert done.returncode and "bad.ipynb" in done.stderr.splitlines()[-1] and bad.read_text() == before
     shown = [["".join(out["data"]["text/plain"]) for out in cell.outputs] for cell in read_nb(good).cells]
     assert shown == [[], [], [], ["42"]]
+
+
+PUBLIC_CLASSES = [value for name in ch.__all__ if inspect.isclass(value := getattr(ch, name))]
+
+
+@pytest.mark.parametrize("kind", PUBLIC_CLASSES, ids=lambda kind: kind.__name__)
+def test_a_public_class_explains_each_parameter_and_gives_an_example(kind):
+    told = " ".join(base.__doc__ or "" for base in kind.__mro__ if base.__module__.startswith("chameleon"))
+    assert set(inspect.signature(kind).parameters) - set(re.findall(r"\w+", told)) == set()
+    assert ">>>" in kind.__doc__

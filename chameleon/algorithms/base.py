@@ -28,6 +28,13 @@ class Algorithm:
     A subclass may set three class attributes. `needs` holds the abilities that it needs of a recipe. Unless it sets
     `takes_sparse`, it gets a dense copy of sparse features, and unless it sets `takes_weights`, it gets rows drawn
     by their `sample_weight`. The defaults follow from the method that it defines.
+
+    >>> @dataclass(frozen=True)
+    ... class Halfway(Algorithm):
+    ...     name: str = "halfway"
+    ...
+    ...     def objective(self, rows, rng):
+    ...         return Objective(weights=rows.group_size**-0.5)
     """
 
     needs: ClassVar[frozenset[Ability]] = frozenset({Ability.ROW_WEIGHTS})

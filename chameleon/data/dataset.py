@@ -61,6 +61,9 @@ class Dataset:
     subjects: marks rows that belong together, such as a patient's visits.
     name: what tasks and figures call the data.
     label_names, attribute_names: names under which coded values are shown.
+
+    >>> data = Dataset(table, labels=ill, attributes=site, splits=split)
+    >>> data.split("train").counts()
     """
 
     inputs: Any

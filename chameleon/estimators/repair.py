@@ -73,6 +73,10 @@ class Repaired(AdjustableClassifier):
         What was set aside.
     classes_ : array
         The labels, in the order of the columns of `predict_proba` and `risk`.
+
+    Examples
+    --------
+    >>> repair(forest, X_unseen, y_unseen, attributes).predict(X_new)
     """
 
     def __init__(self, original: Any, *, random_state: Seed = None) -> None:

@@ -149,7 +149,10 @@ class FineTune(Schedule, Recipe):
 
 @dataclass(frozen=True, kw_only=True)
 class ConvNet(FineTune):
-    """`FineTune` with the defaults that suit the small network, from scratch."""
+    """`FineTune` with the defaults that suit the small network, from scratch.
+
+    >>> RobustClassifier("groupdro", recipe=ConvNet(steps=600)).fit(pixels, y, attributes)
+    """
 
     name: ClassVar[str] = "convnet"
     backbone: str | nn.Module = "convnet"

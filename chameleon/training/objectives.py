@@ -22,10 +22,15 @@ DEFAULT_GROUP_STEP = 1e-3  # the paper's
 # %% ../../nbs/training/objectives.ipynb #176fc5bb
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """Relative row `weights` (n,), logit `scale` (groups,) and `offset` (groups, classes).
+    """What a recipe minimises: a weighted cross-entropy, on logits that may be scaled and offset in training.
 
-    `penalty` multiplies the recipe's L2 penalty. `worth` is the number of independent rows that these rows carry the
-    information of, if that is not what their weights suggest.
+    weights: each row's relative weight, (n,).
+    scale, offset: multiply and add to the logits of each group's rows; (groups,) and (groups, classes).
+    group_step: how fast GroupDRO moves weight toward the groups with the highest loss. 0 keeps the weights fixed.
+    penalty: multiplies the recipe's L2 penalty.
+    worth: the number of independent rows whose information these rows carry, if their weights suggest another.
+
+    >>> Objective(weights=1 / rows.group_size)  # every group counts equally
     """
 
     weights: NDArray[Any]

@@ -46,6 +46,8 @@ class Trees(Recipe):
     column_share: the share of the columns that each split chooses from.
     l2: the penalty on a leaf's value, times the objective's `penalty`.
     hold_out: the share of rows that validates, where no validation rows are given.
+
+    >>> RobustClassifier("minimax", recipe=Trees(leaves=31)).fit(table, y, attributes)
     """
 
     name: ClassVar[str] = "trees"
