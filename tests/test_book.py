@@ -95,7 +95,7 @@ def test_running_stores_what_may_be_kept_and_leaves_a_failing_notebook_alone(tmp
     assert shown == [[], [], [], ["42"]]
 
 
-PUBLIC_CLASSES = [value for name in ch.__all__ if inspect.isclass(value := getattr(ch, name))]
+PUBLIC_CLASSES = [value for name in ch._PUBLIC if inspect.isclass(value := getattr(ch, name))]
 
 
 @pytest.mark.parametrize("kind", PUBLIC_CLASSES, ids=lambda kind: kind.__name__)
