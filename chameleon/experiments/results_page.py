@@ -37,7 +37,7 @@ method found no groups and owes its lead to class balancing.
 # %% ../../nbs/experiments/results_page.ipynb #47b9cafd
 def markdown_table(table: pd.DataFrame) -> str:
     """A table of text cells. A column "x sd" joins "x" as a ± spread, and empty columns are left out."""
-    table = table.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    table = table.replace(r"^(-?\d+)\.0$", r"\1", regex=True).replace("-0", "0")
     for name in [name for name in table if f"{name} sd" in table]:
         spread = table.pop(f"{name} sd")
         table[name] += (" ± " + spread).where(spread != "", "")
