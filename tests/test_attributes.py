@@ -86,3 +86,14 @@ def test_the_blend_stops_before_it_costs_two_points():
     accuracy = [np.mean(((1 - s) * plain + s * robust).argmax(axis=1) == y) for s in (0, share, share + 0.1)]
     assert accuracy[0] - accuracy[1] < 0.02 < accuracy[0] - accuracy[2]
     assert affordable_share(y, robust, plain) == 1
+
+
+def test_caution_does_not_let_one_of_many_classes_pay_for_the_correction():
+    """The full correction costs the first class 10 points, which is 1 point of the mean over ten."""
+    y = np.arange(20_000) % 10
+    plain, robust = np.eye(10)[y], np.eye(10)[y]
+    victims = np.flatnonzero(y == 0)[:200]
+    robust[victims, 1] = np.linspace(1.01, 3, 200)
+    share = affordable_share(y, plain, robust)
+    right = ((1 - share) * plain + share * robust).argmax(axis=1) == y
+    assert share > 0 and right[y == 0].mean() > 0.96

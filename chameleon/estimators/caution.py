@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ..checks import FloatArray, IntArray
+from ..checks import BoolArray, FloatArray, IntArray
 from ..decisions.calibration import Scored, sharpness
 from ..decisions.tradeoff import STOPS, held_out_scores
 from ..rows import Rows
@@ -21,6 +21,11 @@ from ..training.models import blend
 BUDGET = 0.018  # for the cost and its standard error together, so that new rows lose under 2 points
 
 # %% ../../nbs/estimators/caution.ipynb #308c7717
+def _weakest_two(right: BoolArray, y: IntArray) -> float:
+    """The mean accuracy of the two classes in which it is lowest."""
+    return float(pd.Series(right).groupby(y).mean().nsmallest(2).mean())
+
+
 def affordable_share(y: IntArray, plain: FloatArray, robust: FloatArray) -> float:
     """The largest share of the `robust` logits (rows, classes), blended into the `plain` ones, within the budget."""
     weights = 1 / np.bincount(y)[y] / len(np.unique(y))
@@ -28,7 +33,8 @@ def affordable_share(y: IntArray, plain: FloatArray, robust: FloatArray) -> floa
     for last, share in pairwise(STOPS):
         after = ((1 - share) * plain + share * robust).argmax(axis=1) == y
         cost, error = weights @ before - weights @ after, np.sqrt(weights**2 @ (before != after))
-        if cost + error > BUDGET:
+        cost_to_weakest = _weakest_two(before, y) - _weakest_two(after, y)
+        if max(cost + error, cost_to_weakest) > BUDGET:
             return float(last)
     return 1.0
 
@@ -53,7 +59,7 @@ def cautious(uncorrected: Scored, corrected: Scored, held: Rows) -> Correction:
     scores = {name: held_out_scores(held, version.logits) for name, version in versions.items()}
     note = (
         f"Nothing shows these groups to be spurious, so {share:.0%} of the correction is applied. More might cost over "
-        f"{100 * BUDGET:.1f} points of balanced accuracy."
+        f"{100 * BUDGET:.1f} points of balanced accuracy, overall or in the weakest classes."
     )
     table = pd.DataFrame(scores).T.rename_axis("correction")
     return Correction(applied, share, table, (note,) if share < 1 else ())
