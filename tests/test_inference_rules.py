@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 from chameleon.attributes.clusters import infer_clusters, two_peaked
+from chameleon.attributes.disk import DiskObjective
 from chameleon.attributes.groups import compare_minorities, in_minority
+from chameleon.attributes.refinement import refined_disk
 from chameleon.attributes.sample import Sample
 from chameleon.attributes.signal import validation_signal
 from chameleon.attributes.suspects import suspects
@@ -292,3 +294,24 @@ def test_the_backgrounds_of_waterbirds_are_found_or_left_alone(backbone, data_ro
     assert quality(by_asking(rows), rows) > 0.5
     assert quality(found_by(DISK(), rows, held, labelled=False), rows) > 0.4
     assert not found_by(Clusters(), rows).found
+
+
+@pytest.mark.parametrize(
+    ("rows", "held", "standing"),
+    [
+        (
+            draw(SKEWED, core=0, spurious=8),
+            draw([[280, 120], [120, 280]], core=0, spurious=8, seed=1),
+            "suspected",
+        ),
+        (draw(SKEWED, spurious=0), draw(EVEN, core=1, spurious=0, seed=1), "none"),
+    ],
+    ids=["the features hold only the shortcut", "the validation rows are only harder"],
+)
+def test_an_unexplained_guess_on_a_networks_features_stands_only_with_a_gap(rows, held, standing):
+    rng = np.random.default_rng(0)
+    sample = Sample(rows, rng, held.X, held.y)
+    signal = validation_signal(sample)
+    groups = refined_disk(sample, signal, DiskObjective(4, "exact"), None, rng, from_network=True)
+    assert signal.present and groups.standing == standing
+    assert not groups.found or np.mean(groups.codes == rows.a) > 0.99

@@ -78,9 +78,13 @@ def both_ways(sample: Sample, objective: DiskObjective, rng: np.random.Generator
     ]
 
 # %% ../../nbs/attributes/refinement.ipynb #45e6e9f0
+def _has_gap(found: Separation) -> bool:
+    return gap_p_value(places(found.mixture)) < LEVEL
+
+
 def _by_evidence(ways: list[Separation]) -> Separation | None:
     sharper = [way.sharpened() for way in ways]
-    apart = [way for way in sharper if gap_p_value(places(way.mixture)) < LEVEL]
+    apart = [way for way in sharper if _has_gap(way)]
     if apart:
         sizes = [way.mixture.minority_share for way in apart]
         return apart[int(np.argmin(sizes))] if max(sizes) < ALIKE * min(sizes) else None
@@ -129,7 +133,7 @@ def refined_disk(
     loss = f"a plain model loses {signal.drop:.0%} of its margin in validation"
     if found and explains(found, signal):
         return found.groups(Standing.CONFIRMED, f"Refined DISK found groups: {loss}", signal.p_value, alpha)
-    if from_network:
+    if from_network and _has_gap(first):
         return first.groups(Standing.SUSPECTED, f"Refined DISK guessed groups: {loss}", signal.p_value, alpha)
     why = "no attribute explains it" if found else "without y_val it is not clear which feature is spurious"
     return Groups.none(sample.rows, f"{loss.capitalize()}, but {why}", p_value=signal.p_value)
