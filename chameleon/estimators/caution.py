@@ -30,10 +30,11 @@ def affordable_share(y: IntArray, plain: FloatArray, robust: FloatArray) -> floa
     """The largest share of the `robust` logits (rows, classes), blended into the `plain` ones, within the budget."""
     weights = 1 / np.bincount(y)[y] / len(np.unique(y))
     before = plain.argmax(axis=1) == y
+    weakest_before = _weakest_two(before, y)
     for last, share in pairwise(STOPS):
         after = ((1 - share) * plain + share * robust).argmax(axis=1) == y
         cost, error = weights @ before - weights @ after, np.sqrt(weights**2 @ (before != after))
-        cost_to_weakest = _weakest_two(before, y) - _weakest_two(after, y)
+        cost_to_weakest = weakest_before - _weakest_two(after, y)
         if max(cost + error, cost_to_weakest) > BUDGET:
             return float(last)
     return 1.0
