@@ -52,6 +52,14 @@ def test_rows_that_are_set_aside_keep_their_given_attribute():
     assert np.flatnonzero(pd.isna(found)).tolist() == [1, *range(101, 200, 2)]
 
 
+def test_dates_as_attributes_stay_dates_beside_a_row_without_one():
+    dates, weights = np.array(["2024-01-01", "2025-01-01"], "datetime64[ns]")[a], np.ones(len(y))
+    dates[1::2], weights[1] = np.datetime64("NaT"), 0
+    found = ch.Chameleon(top=1, random_state=0).fit(X, y, dates, sample_weight=weights).attributes_
+    assert found[1] is None and all(isinstance(value, np.datetime64) for value in found[2:])
+    assert list(found[::2]) == list(dates[::2])
+
+
 def test_an_inferrer_claims_nothing_of_a_row_that_it_set_aside():
     labels = y.astype(str).astype(object)
     labels[[0, 7, -1]] = "oops"

@@ -171,7 +171,7 @@ class Chameleon(AdjustableClassifier):
             correction=correction.table if correction else None,
             uncorrected_model=finished.uncorrected and encoded.for_all_classes(finished.uncorrected),
             importances=importances(finished.tradeoff.robust, rows.X, encoded.encoder),
-            attributes=encoded.attributes(groups.values[groups.codes]),
+            attributes=encoded.attributes(groups.codes, groups.values),
             suspects=encoded.positions[suspects(rows.by_class())],
         )
 

@@ -77,7 +77,7 @@ class Inferrer(BaseEstimator):
         encoded = encode(X, y, backbone=self.backbone, X_val=X_val, y_val=y_val, subjects=subjects)
         groups, rows = self._groups(encoded, seed_from(None)), encoded.split.train
         every = np.ones(len(rows), bool)
-        self.attributes_ = encoded.attributes(groups.values[groups.codes])
+        self.attributes_ = encoded.attributes(groups.codes, groups.values)
         confidence = 1.0 * every if groups.confidence is None else groups.confidence
         self.confidence_ = encoded.for_given_rows(confidence, 0.0)
         self.kept_ = encoded.for_given_rows(every if groups.kept is None else groups.kept, False)

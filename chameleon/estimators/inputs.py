@@ -48,7 +48,7 @@ class Encoded:
     attribute_values: the value of each attribute code, or None if no row has an attribute.
     X_val: the validation rows' features, with or without labels.
     shown: the user's own `X`. `positions` holds each training row's place among its `given_rows` rows.
-    given_attributes: those of all the user's rows, before any small group was merged.
+    given_attributes: the codes of all the user's rows, before any small group was merged.
     notes: sentences on what was set aside.
     """
 
@@ -61,7 +61,7 @@ class Encoded:
     shown: Any
     positions: IntArray
     given_rows: int
-    given_attributes: Coded | None
+    given_attributes: IntArray | None
     notes: tuple[str, ...] = ()
 
     def through(self, features: Callable[[Any], FloatArray]) -> Self:
@@ -80,13 +80,15 @@ class Encoded:
         every[self.positions] = values
         return every
 
-    def attributes(self, found: NDArray[Any]) -> NDArray[Any]:
-        """Each of the user's rows' attribute: the given one, else the one `found` in training, else None."""
-        every, given = self.for_given_rows(found, None), self.given_attributes
-        if given is None:
-            return every
-        own = given.levels[given.codes]
-        return own if given.codes.min() >= 0 else np.where(given.codes >= 0, own, every)
+    def attributes(self, found: IntArray, values: NDArray[Any]) -> NDArray[Any]:
+        """Each of the user's rows' attribute: the given one, else the one `found` in training, else None.
+
+        `found` holds places among `values`, which begin with the given ones.
+        """
+        codes = self.for_given_rows(found, -1)
+        if self.given_attributes is not None:
+            codes = np.where(self.given_attributes >= 0, self.given_attributes, codes)
+        return values[codes] if codes.min() >= 0 else np.fromiter([*values, None], object)[codes]
 
     def for_all_classes(self, model: Model) -> Model:
         """`model`, with a logit for each of the user's labels."""
@@ -239,7 +241,7 @@ def encode(
         shown=X,
         positions=np.arange(len(rows)),
         given_rows=len(rows),
-        given_attributes=None if attributes is None else coded,
+        given_attributes=None if attributes is None else coded.codes,
         notes=_unused_columns(encoder),
     )
     encoded = _without_stray_groups(_without_stray_classes(encoded))

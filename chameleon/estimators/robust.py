@@ -98,6 +98,6 @@ class RobustClassifier(AdjustableClassifier):
         if ends:
             fitted |= {"ends": ends, "robustness": 1.0}
         if plan.inferrer:
-            fitted["attributes"] = encoded.attributes(groups.values[groups.codes])
+            fitted["attributes"] = encoded.attributes(groups.codes, groups.values)
             fitted["note"] = " ".join(groups.notes)
         return self._adopt(encoded.encoder, encoded.classes, model, **fitted)
